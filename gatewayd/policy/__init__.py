@@ -1,0 +1,1 @@
+"""Policies: loading them, and what they say about a path."""

@@ -1,0 +1,115 @@
+"""A loaded policy: the first guard. It judges names, and never looks at the disk."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from gatewayd.fs.paths import unservable
+from gatewayd.policy.match import Denies, Patterns, Protected, Rule, built_in_secrets, regexes
+from gatewayd.policy.plugins import Plugin
+from gatewayd.policy.roots import Roots
+from gatewayd.policy.schema import PolicyFile
+from gatewayd.policy.yamlfile import YamlFile
+
+_REMEMBERED = 30_000
+_UNSERVABLE = Rule("unservable-name", "names with control characters or bytes that are not UTF-8 are never served")
+
+
+class Verdict(NamedTuple):
+    denied_by: Rule | None
+    root: str | None
+    """None if the path is neither in the workspace nor on the allowlist."""
+    allowed_by: str
+    max_file_bytes: int
+    hard_links: bool
+    host: bool
+    shown: str
+
+
+class Policy:
+    def __init__(
+        self,
+        file: YamlFile,
+        content: bytes,
+        spec: PolicyFile,
+        workspace: str,
+        plugins: Sequence[Plugin],
+        protected: Protected,
+    ) -> None:
+        self.file = file
+        self.content = content
+        self.spec = spec
+        self.name = spec.name or Path(file.name).stem
+        self.digest = hashlib.sha256(content).hexdigest()
+        self.plugins = plugins
+        self.protected = protected
+        self.roots = roots = Roots(workspace, spec.workspace_as, spec.host_reads)
+        self._denies = Denies(
+            [
+                (
+                    Rule(f"deny:{deny.path}", deny.reason.strip(), self.source("deny", number)),
+                    list(regexes(deny.path, roots)),
+                    [expression for pattern in deny.excepted for expression in regexes(pattern)],
+                )
+                for number, deny in enumerate(spec.deny)
+            ]
+        )
+        self._secrets = built_in_secrets()
+        self._not_secret = Patterns(map(regexes, spec.secrets.excepted))
+        self._hard_links = Patterns(map(regexes, spec.allow_hard_links))
+        self._caps = list(spec.limits.max_file_bytes_for.items())
+        self._capped = Patterns((regexes(pattern, roots) for pattern, _ in self._caps), ignore_case=True)
+        self._verdicts: dict[str, Verdict] = {}
+
+    def source(self, *place: str | int) -> str:
+        return f"{self.file.name}:{self.file.line(*place)}"
+
+    def beside(self, path: str) -> str:
+        return beside(self.file.name, path)
+
+    def verdict(self, path: str) -> Verdict:
+        """What the rules say of an absolute path. It depends on the name alone, so it can be remembered."""
+        verdict = self._verdicts.get(path)
+        if verdict is None:
+            verdict = self._judge(path)
+            if len(self._verdicts) >= _REMEMBERED:
+                self._verdicts.clear()
+            if len(path) <= 256:
+                self._verdicts[path] = verdict
+        return verdict
+
+    def _judge(self, path: str) -> Verdict:
+        subjects = self.roots.subjects(path)
+        if self.protected.covers(path):
+            rule: Rule | None = Protected.RULE
+        elif unservable(path):
+            rule = _UNSERVABLE
+        else:
+            rule = self._denies.first(subjects)
+            if not rule and not self._not_secret.matching(subjects):
+                rule = self._secrets.first(subjects)
+        root, allowed_by = self.roots.cover(path) or (None, "")
+        cap = min([self.spec.limits.max_file_bytes, *(self._caps[n][1] for n in self._capped.matching(subjects))])
+        hard_links = bool(self._hard_links.matching(subjects))
+        host = self.roots.relative(path) is None
+        return Verdict(rule, root, allowed_by, cap, hard_links, host, self.roots.shown(path))
+
+    def caps(self, path: str) -> list[tuple[str, int]]:
+        """The entries of `max_file_bytes_for` that match a path."""
+        return [self._caps[n] for n in sorted(self._capped.matching(self.roots.subjects(path)))]
+
+    def seals(self, folder: str) -> bool:
+        """Whether no exception can make anything beneath a folder readable, so that a walk need not enter it."""
+        subjects = self.roots.subjects(folder)
+        return (
+            self.protected.covers(folder)
+            or self._denies.seals(subjects)
+            or (not self.spec.secrets.excepted and self._secrets.first(subjects, copies=False) is not None)
+        )
+
+
+def beside(file: str, path: str) -> str:
+    """A path that a policy file gives, made absolute."""
+    return os.path.abspath(os.path.join(os.path.dirname(os.path.abspath(file)), os.path.expanduser(path)))

@@ -1,0 +1,244 @@
+"""A file as one request sees it: indexed, capped, masked and decoded.
+
+`Document.chunks` is the only source of text. Each block that it yields was checked against the index
+that holds the digest (promise 4), and was masked before it was decoded (promise 5).
+"""
+
+import os
+import time
+from bisect import bisect_left
+from collections.abc import Iterator
+from operator import attrgetter
+
+import stringzilla
+
+from gatewayd.cache import Cache
+from gatewayd.deadline import Deadline
+from gatewayd.errors import Changed, Reason, Refused
+from gatewayd.limits import KIB, MIB
+from gatewayd.text import masking
+from gatewayd.text.decode import Encoding
+from gatewayd.text.index import BOM, Block, Index, Read, line_ending
+from gatewayd.text.masking import Masking, masked_text
+from gatewayd.text.scanner import Scanner, marker
+
+SCANNED_WHOLE = 16 * MIB
+_SNIFFED = 8 * KIB
+_ALWAYS_CHECKED = 4  # blocks
+
+
+class Library:
+    """What all requests share: the scanner, and the indexes of recently read files."""
+
+    def __init__(self, scanner: Scanner) -> None:
+        self.scanner = scanner
+        self.indexes: Cache[Index] = Cache(32 * MIB)
+
+
+class Document:
+    """Raises `Changed`, here or later, if the file is not what its index says. Call `finish` last."""
+
+    def __init__(
+        self,
+        library: Library,
+        read: Read,
+        stat: os.stat_result,
+        deadline: Deadline,
+        *,
+        encoding: Encoding,
+        cap: int,
+        secrets: str,
+        kind: str,
+        afresh: bool = False,
+    ) -> None:
+        self._library = library
+        self._read = read
+        self._stamp = (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        self._key = (stat.st_dev, stat.st_ino, encoding.name, kind)
+        self._first: bytes | None = None
+        self._held: tuple[int, bytes] = (-1, b"")
+        self.deadline = deadline
+        self.size = size = stat.st_size
+        self.capped = size > cap
+        self.lossy = False
+        self._end = min(size, cap)
+        whole = size <= SCANNED_WHOLE or secrets == "deny"
+        self._weight = 0
+        self._index = index = self._current_index(size if whole else min(size, cap + masking.MARGIN), encoding, afresh)
+        self.encoding = index.encoding
+        self._masking = None if secrets == "allow" else Masking(index, self._reread, library.scanner, kind, deadline)
+        if self._old_end:
+            Masking(index, read, library.scanner, kind, deadline).inherit(self._old_end)
+        try:
+            self._opening_scan(secrets, whole)
+        finally:
+            self._remember()
+        self._measure()
+
+    @property
+    def credentials(self) -> frozenset[str]:
+        """The rules that have found something in the file so far."""
+        return self._index.rules if self._masking else frozenset()
+
+    @property
+    def digest(self) -> str:
+        """Empty where it is withheld. Ask after reading, which may find a credential."""
+        return "" if self.capped or self.credentials else self._index.digest
+
+    def masks_in(self, text: bytes) -> int:
+        return sum(text.count(marker(rule)) for rule in self.credentials)
+
+    def chunks(self, first: int, last: int, column: int = 1) -> Iterator[tuple[int, bytes]]:
+        """Valid UTF-8 from a column of line `first` to the end of line `last`, in pieces, each with its first line.
+
+        The last piece ends with a newline. A CRLF is kept, and never split.
+        """
+        if first > last:
+            return
+        blocks = self._index.blocks
+        begin = bisect_left(blocks, first - 1, key=_lines_through) if first > 1 else 0
+        skip = column - 1
+        for number in range(begin, self._count):
+            self.deadline.check()
+            block = blocks[number]
+            line = block.lines_before + 1
+            text = self._text(number)
+            if line < first:
+                text, line = text[after_lines(text, first - line) :], first
+            if skip:
+                text, skip = _without_characters(text, skip)
+            if last <= block.lines_before + block.newlines and last < self.total_lines:
+                yield line, text[: after_lines(text, last - line + 1)]
+                return
+            if number == self._count - 1 and self._unfinished:
+                text += b"\r\n" if text.endswith(b"\r") else b"\n"
+            if text:
+                yield line, text
+
+    def finish(self, now: os.stat_result) -> None:
+        """Given the file's status after reading: if it moved, the bytes must still be there, as after an append."""
+        if (now.st_size, now.st_mtime_ns, now.st_ctime_ns) != self._stamp:
+            index = self._index
+            if now.st_size < self.size or index.intact(self._read, now.st_size, self.deadline) < len(index.blocks):
+                raise Changed
+        self._remember()
+
+    def _remember(self) -> None:
+        if (weight := self._index.weight()) != self._weight:
+            self._weight = weight
+            self._library.indexes.put(self._key, self._index, weight)
+
+    def _reread(self, offset: int, length: int) -> bytes:
+        """Reads, sparing a file of one block a second trip to the disk."""
+        if offset or length != self.size:
+            return self._read(offset, length)
+        if self._first is None:
+            self._first = self._read(0, length)
+        return self._first
+
+    def _current_index(self, extent: int, encoding: Encoding, afresh: bool) -> Index:
+        old = self._library.indexes.get(self._key)
+        self._old_end = 0
+        if old and old.extent == extent and old.stamp == self._stamp and not afresh:
+            if len(old.blocks) > _ALWAYS_CHECKED:
+                self._weight = old.weight()
+                return old
+        settled = _settled(self._stamp[2])
+        intact = old.intact(self._reread, extent, self.deadline) if old else 0
+        if old and old.extent == extent and intact == len(old.blocks):
+            index, self._weight = old, old.weight()
+        else:
+            head = self._reread(0, extent if extent <= 32 * _SNIFFED else 2 * _SNIFFED)[: 2 * _SNIFFED]
+            encoding = encoding.unless_bom(head)
+            if b"\0" in (encoding.to_utf8(head)[0] if encoding.wide else head)[:_SNIFFED]:
+                raise Refused(Reason.BINARY, "The file is binary: it has a NUL in its first 8 KiB. Only text is served.")
+            grown = old if old and old.extent <= extent and 0 < len(old.blocks) - 1 <= intact else None
+            index = Index(self._reread, extent, encoding, grown, self.deadline)
+            self._old_end = grown.blocks[-1].start if grown else 0
+        index.stamp = self._stamp if settled else None
+        return index
+
+    def _opening_scan(self, secrets: str, whole: bool) -> None:
+        index = self._index
+        if self._masking and index.scanned not in (secrets, "whole"):
+            if secrets == "deny":
+                self._masking.scan_all(until_found=True)
+            elif whole:
+                self._masking.scan_all(until_found=False)
+            else:
+                self._masking.scan_suspects()
+            index.scanned = "whole" if secrets == "mask" and whole else secrets
+        if secrets == "deny" and index.rules:
+            raise Refused(Reason.DENIED, "The file holds a credential, so the policy denies it.", "secrets.content")
+
+    def _measure(self) -> None:
+        blocks = self._index.blocks
+        self._count = bisect_left(blocks, self._end, key=attrgetter("start")) if self.capped else len(blocks)
+        self.line_ending = self._index.line_ending
+        self.total_lines, self._unfinished = 0, False
+        if not self._count:
+            return
+        last = blocks[self._count - 1]
+        newlines, self._unfinished = last.newlines, not last.ends_line
+        if self.capped:
+            text = self._text(self._count - 1)
+            newlines = text.count(b"\n")
+            self._unfinished = not text.endswith(b"\n") if text else not last.starts_line
+            crlfs = sum(block.crlfs for block in blocks[: self._count - 1]) + text.count(b"\r\n")
+            self.line_ending = line_ending(last.lines_before + newlines, crlfs)
+        self.total_lines = last.lines_before + newlines + self._unfinished
+
+    def _text(self, number: int) -> bytes:
+        if self._held[0] == number:
+            return self._held[1]
+        index = self._index
+        block = index.blocks[number]
+        try:
+            # A file of one block was checked a moment ago, and those very bytes are at hand.
+            raw = self._first if self._first and len(index.blocks) == 1 else block.load(self._read)
+            masks = self._masking.masks(number, raw) if self._masking else []
+        except Changed:
+            index.stamp = None
+            raise
+        cut = block.end > self._end
+        if cut:
+            raw = raw[: self._end - block.start]
+            raw = raw[: self.encoding.whole_characters(raw)].removesuffix(self.encoding.carriage_return)
+        if masks:
+            text, lossy = masked_text(block, raw, masks, self.encoding)
+        elif block.plain:
+            text, lossy = raw, False
+        else:
+            text, lossy = self.encoding.to_utf8(raw)
+            block.plain = text is raw and not cut
+        self.lossy |= lossy
+        self._held = (number, text if number else text.removeprefix(BOM))
+        return self._held[1]
+
+
+def _lines_through(block: Block) -> int:
+    return block.lines_before + block.newlines
+
+
+def _settled(ctime_ns: int) -> bool:
+    """Whether a further write is sure to move the file's times. Clocks are coarse: 2 s on some filesystems."""
+    return time.time_ns() - ctime_ns > (50 * 10**6 if ctime_ns % 10**9 else 3 * 10**9)
+
+
+def after_lines(text: bytes, count: int) -> int:
+    """The offset that follows the first `count` lines of `text`, which has that many."""
+    start, step = 0, 8 * KIB
+    while count > (passed := stringzilla.count(text, b"\n", start, start + step)) and start < len(text):
+        start, count = start + step, count - passed
+    stretch = text[start : start + step]
+    return start + len(stretch) - len(stretch.split(b"\n", count)[-1])
+
+
+def _without_characters(text: bytes, count: int) -> tuple[bytes, int]:
+    """`text` without the first `count` characters of its first line, and how many the line's next piece must drop."""
+    line, newline, _ = text.partition(b"\n")
+    if newline:
+        line = line.removesuffix(b"\r")
+    elif (length := stringzilla.utf8_count(line)) <= count:
+        return b"", count - length
+    return line.decode()[count:].encode() + text[len(line) :], 0

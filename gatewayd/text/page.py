@@ -1,0 +1,86 @@
+"""Lines as the text of a reply: numbered, and within the output cap."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import accumulate
+
+import msgspec
+
+from gatewayd.errors import Refused, invalid
+from gatewayd.text.decode import whole_utf8
+from gatewayd.text.document import Document
+
+_GUTTERS = 256
+
+
+class Page(msgspec.Struct):
+    text: bytes = b""
+    ranges: Sequence[Sequence[int]] = ()
+    """The first and last number of each run of lines in `text`."""
+    next_line: int = 0
+    """Set if the output cap or the match limit was reached."""
+    next_column: int = 0
+    matches: Sequence[int] = ()
+    match_limit: bool = False
+    excerpts: Sequence[tuple[int, int]] = ()
+    """Lines that are shown in part, each with its first column."""
+
+
+def without_cr(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n") if b"\r" in text else text
+
+
+def window(document: Document, first: int, last: int, column: int, cap: int, numbered: bool) -> Page:
+    """As many whole lines as fit in `cap` bytes, or else as much of the first as does."""
+    pieces = []
+    size = 0
+    for _, chunk in document.chunks(first, last, column):
+        pieces.append(without_cr(chunk))
+        size += len(pieces[-1])
+        if size > cap:
+            break
+    text = b"".join(pieces)
+    if not text:
+        return Page()
+    count = last - first + 1
+    if size + count * gutter_bytes(last, numbered) <= cap:
+        return Page(_numbered(text.split(b"\n"), first, count) if numbered else text, [(first, last)])
+    lines = text[:cap].split(b"\n")
+    lengths = [0, *accumulate(map(len, lines[:-1]))]
+    count = bisect_right(range(1, len(lengths)), cap, key=lambda n: lengths[n] + n * (1 + gutter_bytes(first + n - 1, numbered)))
+    if count:
+        text = _numbered(lines, first, count) if numbered else b"\n".join(lines[:count]) + b"\n"
+        return Page(text, [(first, first + count - 1)], first + count)
+    part = text[: whole_utf8(text, max(0, cap - gutter_bytes(first, numbered) - 1))]
+    if not part:
+        raise too_small()
+    text = _numbered([part], first, 1) if numbered else part + b"\n"
+    return Page(text, [(first, first)], first, column + len(part.decode()))
+
+
+def gutter_bytes(widest: int, numbered: bool) -> int:
+    return len(str(widest)) + 1 if numbered else 0
+
+
+def too_small() -> Refused:
+    return invalid("max_output_bytes leaves no room for even one character. Raise it, or leave it unset.")
+
+
+def _numbered(lines: list[bytes], first: int, count: int) -> bytes:
+    width = len(str(first + count - 1))
+    gutters: list[bytes] = []
+    for page in range(first // _GUTTERS, (first + count - 1) // _GUTTERS + 1):
+        gutters += _gutters(page, width)
+    skipped = first % _GUTTERS
+    parts = [b"\n"] * (2 * count + 1)
+    parts[0:-1:2] = gutters[skipped : skipped + count]
+    parts[1::2] = lines[:count]
+    parts[0] = parts[0][1:]
+    return b"".join(parts)
+
+
+@lru_cache(256)
+def _gutters(page: int, width: int) -> list[bytes]:
+    """Ready-made gutters, each after the newline of the line before. Formatting one for each line is five times slower."""
+    return [b"\n%*d\t" % (width, number) for number in range(page * _GUTTERS, (page + 1) * _GUTTERS)]

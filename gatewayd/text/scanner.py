@@ -1,0 +1,184 @@
+"""Finding credentials in bytes (promise 5).
+
+Kingfisher's rules do the finding, offline: its validation, which goes to the network, is never
+called, and its inline "ignore" comments are off. This module covers what it misses: text stored as
+UTF-16, a private key without its END line, and passwords in URLs of any scheme.
+"""
+
+import logging
+import re
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import kingfisher_sdk
+import re2
+import stringzilla
+
+from gatewayd.deadline import Deadline
+from gatewayd.errors import Reason, Refused
+
+log = logging.getLogger("gatewayd")
+
+_SCAN_SECONDS = 10.0
+
+
+class Mask(NamedTuple):
+    start: int
+    end: int
+    rule: str
+
+
+def _bytewise(pattern: bytes) -> re2._Regexp:
+    options = re2.Options()
+    options.encoding = re2.Options.Encoding.LATIN1
+    return re2.compile(pattern, options)
+
+
+# What stands between two lines of a key when it is indented, commented out or spelled as string literals.
+_BREAK = rb"(?:\\+[nr]|[\s\"',#*>-]|//|\s\+\s){0,80}"
+_OPEN_KEY = _bytewise(
+    rb"-----BEGIN[ A-Z0-9_-]{0,100}PRIVATE KEY(?: BLOCK)?-----"
+    rb"(?:" + _BREAK + rb"(?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]*)*"
+    rb"(?:" + _BREAK + rb"[A-Za-z0-9+/=]{20,})+"
+    rb"(?:\s*(?:[A-Za-z0-9+/=]{4}){1,4}(?m:\r?$)|\s*[A-Za-z0-9+/=]+\z)?"
+)
+_URL_PASSWORD = _bytewise(rb"://([^\s/:@\"'`<>]{0,128}):([^\s/\"'`<>]{1,256})@[\w\[$%{]")
+_NOT_ZERO = bytes([0] + [0x80] * 255)
+# Some rules apply to one kind of file. Only the kind is passed on, because a real path under tests/ or docs/
+# would make Kingfisher lenient.
+_KINDS = re.compile(r"(?:\.(?:ya?ml|tf|hcl|php)|nuget\.config)$", re.IGNORECASE)
+_SECRET_HELPERS = ("secret", "passphrase", "security-token")
+
+
+def kind_of(name: str) -> str:
+    found = _KINDS.search(name, max(0, len(name) - 12))
+    return found[0].lower() if found else ""
+
+
+def marker(rule: str) -> bytes:
+    return b"[masked:%b]" % rule.encode()
+
+
+def merged(masks: list[Mask]) -> list[Mask]:
+    """In order, with overlapping masks joined."""
+    joined: list[Mask] = []
+    for mask in sorted(masks, key=lambda mask: (mask.start, -mask.end, mask.rule)):
+        if joined and mask.start < joined[-1].end:
+            joined[-1] = joined[-1]._replace(end=max(mask.end, joined[-1].end))
+        else:
+            joined.append(mask)
+    return joined
+
+
+def may_hold_guessable(data: bytes) -> bool:
+    """A quick test for the kind of credential that a file's digest would let someone guess: a password in a URL."""
+    return b"@" in data and any(_url_passwords(view) for view, _ in _views(data))
+
+
+def _url_passwords(view: bytes) -> list[re2._Match]:
+    return list(_URL_PASSWORD.finditer(view)) if b"@" in view and stringzilla.contains(view, b"://") else []
+
+
+def _views(data: bytes) -> Iterator[tuple[bytes, int]]:
+    """The readings of `data` that could hold a credential, each with its bytes per character.
+
+    No legacy decoding is among them: it could swallow a token's first character.
+    """
+    wide = b"\0" in data
+    yield _unmarked(data.replace(b"\0", b" ") if wide else data), 1
+    if wide:
+        # UTF-16 of either byte order, wherever in the file it starts, as one byte for each code unit.
+        count = len(data) // 2
+        even, odd = data[0 : 2 * count : 2], data[1::2]
+        for low, high in ((even, odd), (odd, even)):
+            if b"\0" in high:
+                units = int.from_bytes(low) | int.from_bytes(high.translate(_NOT_ZERO))
+                yield _unmarked(units.to_bytes(count).replace(b"\0", b" ")), 2
+
+
+def _unmarked(view: bytes) -> bytes:
+    # Given a BOM, Kingfisher would transcode the data and report offsets into its own copy.
+    if view.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return b"  " + view[2:]
+    return b"   " + view[3:] if view.startswith(b"\xef\xbb\xbf") else view
+
+
+class Scanner:
+    def __init__(self, cache_dir: Path | None) -> None:
+        self._cache_dir = cache_dir
+        self._loaded: kingfisher_sdk.Scanner | None = None
+        self._loading = threading.Lock()
+
+    def load(self) -> kingfisher_sdk.Scanner:
+        """Compiling the rules takes seconds the first time, and a fraction of one from the cache."""
+        with self._loading:
+            if self._loaded is None:
+                rules = kingfisher_sdk.Rules(cache=self._cache_dir is not None, cache_dir=self._cache_dir)
+                self._loaded = kingfisher_sdk.Scanner(rules)
+            return self._loaded
+
+    def scan(self, data: bytes, kind: str, deadline: Deadline) -> list[Mask]:
+        """Where the credentials are. If that cannot be told, the read is refused (promise 6)."""
+        try:
+            return merged(
+                [
+                    Mask(start * width, end * width, rule)
+                    for view, width in _views(data)
+                    for start, end, rule in self._scan_view(view, kind, deadline)
+                ]
+            )
+        except Exception as error:
+            deadline.check()
+            log.error("scan_failed", extra={"error": type(error).__name__})
+            message = "The file could not be scanned for credentials, so it is not served."
+            raise Refused(Reason.DENIED, message, "secrets.content") from None
+
+    def mask_text(self, text: str) -> str:
+        """A caller's text, made fit for the log."""
+        data = text.encode()
+        try:
+            masks = self.scan(data, "", Deadline(_SCAN_SECONDS))
+        except Refused:
+            masks = [Mask(0, len(data), "unscanned")]
+        for start, end, rule in reversed(masks):
+            data = data[:start] + marker(rule) + data[end:]
+        return data.decode(errors="replace")
+
+    def _scan_view(self, view: bytes, kind: str, deadline: Deadline) -> list[Mask]:
+        masks = self._kingfisher(view, kind, deadline)
+        if stringzilla.contains(view, b"PRIVATE KEY"):
+            masks += [Mask(*found.span(), "private-key") for found in _OPEN_KEY.finditer(view)]
+        if urls := _url_passwords(view):
+            # Kingfisher knows few schemes, but it does know a placeholder from a password. So it judges each
+            # user and password in a URL of a form that it knows.
+            lines = [b"https://%b:%b@db.internal\n" % (url[1], url[2].replace(b"@", b"%40")) for url in urls]
+            probe = b"".join(lines)
+            real = {mask.start for mask in self._kingfisher(probe, "", deadline)}
+            offset = 0
+            for url, line in zip(urls, lines, strict=True):
+                if offset + line.index(b":", len("https:")) + 1 in real:
+                    masks.append(Mask(*url.span(2), "generic-credential-uri"))
+                offset += len(line)
+        return masks
+
+    def _kingfisher(self, view: bytes, kind: str, deadline: Deadline) -> list[Mask]:
+        scanner = self._loaded or self.load()
+        timeout = max(0.001, min(_SCAN_SECONDS, deadline.remaining()))
+        findings = scanner.scan_input(kingfisher_sdk.ScanInput(f"file{kind}", view), timeout=timeout)
+        if not findings:
+            return []
+        named = [(finding, finding.rule_id.partition(".")[2].removeprefix("secrets/")) for finding in findings]
+        providers = {rule.partition("-")[0] for finding, rule in named if finding.visible}
+        masks = []
+        for finding, rule in named:
+            start, end = finding.location["start_offset"], finding.location["end_offset"]
+            if not finding.visible:
+                # A hidden finding is one part of a pair. Most are ids, but some, like AWS's, are the secret part.
+                provider = rule.partition("-")[0]
+                paired = provider in providers or provider.encode() in view[max(0, start - 64) : start].lower()
+                if not (paired and any(word in rule for word in _SECRET_HELPERS)):
+                    continue
+            masks.append(Mask(start, end, rule))
+        return masks
