@@ -1,5 +1,7 @@
 """A request's time (promise 7). Every loop over blocks, files or folders checks it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from time import monotonic
 
 from gatewayd.errors import Reason, Refused
@@ -12,7 +14,17 @@ class Deadline:
         self._end = monotonic() + seconds
 
     def cancel(self) -> None:
-        self._end = 0.0
+        self._end = float("-inf")
+
+    @contextmanager
+    def shortened(self, part: float) -> Iterator[None]:
+        """For a while, end after this part of the remaining time."""
+        spare = self.remaining() * (1 - part)
+        self._end -= spare
+        try:
+            yield
+        finally:
+            self._end += spare
 
     def remaining(self) -> float:
         return max(0.0, self._end - monotonic())

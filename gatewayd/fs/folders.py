@@ -1,11 +1,14 @@
 """Reading a folder's names."""
 
 import os
+import unicodedata
+from contextlib import closing, suppress
 from itertools import islice
 from operator import attrgetter
 
 from gatewayd import limits
-from gatewayd.fs.node import Node
+from gatewayd.errors import Changed
+from gatewayd.fs.node import Node, Nowhere
 from gatewayd.fs.paths import unservable
 
 
@@ -19,3 +22,16 @@ def entries(folder: Node) -> tuple[list[os.DirEntry[str]], bool]:
         whole = next(scan, None) is None
     folder.confirm()
     return sorted((entry for entry in found if not unservable(entry.name)), key=attrgetter("name")), whole
+
+
+def look_alikes(folder: Node | Nowhere, name: str) -> list[str]:
+    """Some names that differ from `name` only in letter case, Unicode form or kind of space. Closes `folder`."""
+    with closing(folder), suppress(Changed, PermissionError):
+        if isinstance(folder, Node) and folder.is_folder:
+            wanted = _plain(name)
+            return [entry.name for entry in entries(folder)[0] if _plain(entry.name) == wanted][:16]
+    return []
+
+
+def _plain(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())

@@ -69,6 +69,10 @@ class Node:
         if self._reader >= 0:
             os.close(self._reader)
 
+    @property
+    def is_folder(self) -> bool:
+        return S_ISDIR(self.stat.st_mode)
+
     def link_target(self) -> str:
         return os.readlink("", dir_fd=self._pin)
 

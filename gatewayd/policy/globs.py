@@ -131,6 +131,10 @@ class GlobSet:
         for first in range(0, len(regexes), _SET_SIZE):
             self._compile(regexes[first : first + _SET_SIZE], first, _options(ignore_case))
 
+    def __len__(self) -> int:
+        """How many RE2 sets it takes; each may use its own share of memory."""
+        return len(self._sets)
+
     def _compile(self, regexes: Sequence[str], first: int, options: re2.Options) -> None:
         compiled = re2.Set.MatchSet(options)
         try:

@@ -43,6 +43,8 @@ class Policy:
         self.spec = spec
         self.name = spec.name or Path(file.name).stem
         self.digest = hashlib.sha256(content).hexdigest()
+        self.cited = {"name": self.name, "digest": self.digest}
+        """How audit records name it."""
         self.plugins = plugins
         self.protected = protected
         self.roots = roots = Roots(workspace, spec.workspace_as, spec.host_reads)

@@ -9,7 +9,12 @@ from functools import lru_cache
 import webencodings
 
 from gatewayd.display import quoted
-from gatewayd.errors import invalid
+from gatewayd.errors import Reason, Refused, invalid
+
+
+class Binary(Refused):
+    def __init__(self) -> None:
+        super().__init__(Reason.BINARY, "The file is binary: it has a NUL in its first 8 KiB. Only text is served.")
 
 
 class Encoding:

@@ -17,7 +17,7 @@ from gatewayd.deadline import Deadline
 from gatewayd.errors import Changed, Reason, Refused
 from gatewayd.limits import KIB, MIB
 from gatewayd.text import masking
-from gatewayd.text.decode import Encoding
+from gatewayd.text.decode import Binary, Encoding
 from gatewayd.text.index import BOM, Block, Index, Read, line_ending
 from gatewayd.text.masking import Masking, masked_text
 from gatewayd.text.scanner import Scanner, marker
@@ -71,6 +71,9 @@ class Document:
             Masking(index, read, library.scanner, kind, deadline).inherit(self._old_end)
         try:
             self._opening_scan(secrets, whole)
+        except Changed:
+            index.stamp = None
+            raise
         finally:
             self._remember()
         self._measure()
@@ -151,7 +154,7 @@ class Document:
             head = self._reread(0, extent if extent <= 32 * _SNIFFED else 2 * _SNIFFED)[: 2 * _SNIFFED]
             encoding = encoding.unless_bom(head)
             if b"\0" in (encoding.to_utf8(head)[0] if encoding.wide else head)[:_SNIFFED]:
-                raise Refused(Reason.BINARY, "The file is binary: it has a NUL in its first 8 KiB. Only text is served.")
+                raise Binary
             grown = old if old and old.extent <= extent and 0 < len(old.blocks) - 1 <= intact else None
             index = Index(self._reread, extent, encoding, grown, self.deadline)
             self._old_end = grown.blocks[-1].start if grown else 0

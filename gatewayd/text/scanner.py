@@ -133,7 +133,7 @@ class Scanner:
             deadline.check()
             log.error("scan_failed", extra={"error": type(error).__name__})
             message = "The file could not be scanned for credentials, so it is not served."
-            raise Refused(Reason.DENIED, message, "secrets.content") from None
+            raise Refused(Reason.INTERNAL, message, "secrets.content") from None
 
     def mask_text(self, text: str) -> str:
         """A caller's text, made fit for the log."""

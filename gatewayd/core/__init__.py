@@ -1,0 +1,1 @@
+"""The operations. Each takes a request message and returns a reply message; `gateway.py` runs them."""

@@ -1,0 +1,53 @@
+"""What a reply tells the model beside the text: what is missing from it, and how to get that."""
+
+from gatewayd.core.query import Query
+from gatewayd.text.document import Document
+from gatewayd.text.page import Page
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 'es' if noun.endswith('ch') else 's'}"
+
+
+def undecodable(subject: str, encoding: str) -> str:
+    return (
+        f"{subject} bytes that are not valid {encoding}; they show as U+FFFD. "
+        "Pass the right `encoding`, such as 'windows-1252' or 'gbk'."
+    )
+
+
+def about_read(query: Query, document: Document, page: Page, first: int, cap: int) -> list[str]:
+    notices = []
+    total = document.total_lines
+    if page.match_limit:
+        notices.append(
+            f"Stopped after {count(query.max_matches, 'match')}. "
+            f"Continue with start_line={page.next_line}, or narrow the pattern."
+        )
+    elif page.next_line:
+        column = f", start_column={page.next_column}" if page.next_column else ""
+        notices.append(
+            f"The output was cut at {query.cap} bytes; the file has {count(total, 'line')}. "
+            f"Continue with start_line={page.next_line}{column}."
+        )
+    elif not document.size:
+        notices.append("The file is empty (0 lines).")
+    elif first > total:
+        notices.append(f"Line {first} is past the end: {'what is served' if document.capped else 'the file'} has {count(total, 'line')}.")
+    elif query.pattern and not page.matches:
+        notices.append("No line matches.")
+    if page.excerpts:
+        line, start = page.excerpts[0]
+        notices.append(
+            f"Very long lines are shown as excerpts. Read on from start_line={line}, start_column={start}, "
+            "without a pattern."
+        )
+    if document.capped:
+        notices.append(f"The policy serves only the first {cap} of this file's {document.size} bytes.")
+    if document.lossy:
+        notices.append(undecodable("The file has", document.encoding.name))
+    if document.credentials:
+        notices.append(
+            "The file holds credentials, shown as [masked:<rule>]. That is not the file's text: never write it back."
+        )
+    return notices

@@ -1,0 +1,127 @@
+"""A gateway from start to stop: its parts, its reloads and its own records. The daemon and `Gateway` each hold one."""
+
+import logging
+import os
+import socket
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from gatewayd import __version__, places
+from gatewayd.audit.writer import AuditWriter, Record
+from gatewayd.errors import Refused, SetupError
+from gatewayd.fs.paths import beneath
+from gatewayd.gateway import Pipeline
+from gatewayd.policy.callers import Callers
+from gatewayd.policy.match import Protected
+from gatewayd.policy.policy import Policy
+from gatewayd.policy.source import PolicySource
+from gatewayd.text.document import Library
+from gatewayd.text.scanner import Scanner
+
+log = logging.getLogger("gatewayd")
+
+_POLL_SECONDS = 0.4
+
+
+class Instance:
+    """Starts no thread, so that the daemon can confine itself first. Raises `SetupError`."""
+
+    def __init__(
+        self,
+        policy: str | None,
+        workspace: str | None,
+        state_dir: Path | None,
+        signing_key: Path | None = None,
+        keys: Sequence[Path] = (),
+    ) -> None:
+        self.state_dir = Path(os.path.abspath(state_dir or places.state_dir()))
+        own = [self.state_dir, *keys, *([signing_key] if signing_key else [])]
+        self.source = PolicySource(policy, workspace, Protected(own))
+        self._refuse_within_state(self.source.callers)
+        self.scanner = scanner_for(self.source.callers.policies)
+        self.audit = AuditWriter(self.state_dir, signing_key)
+        self.pipeline = Pipeline(self.source, self.audit, Library(self.scanner))
+        self.before_reload: Callable[[Callers], None] | None = None
+        self.after_reload: Callable[[bool], None] | None = None
+        self._wake = threading.Event()
+        self._stopping = False
+        self._keeper = threading.Thread(target=self._keep, name="gatewayd-keeper", daemon=True)
+
+    def start(self) -> None:
+        policies = self.source.callers.policies
+        self._archive(self.source.callers)
+        start = {"operation": "start", "version": __version__, "hostname": socket.gethostname(), "pid": os.getpid()}
+        try:
+            self.audit.append([{**start, "policies": [policy.cited for policy in policies]}])
+        except Refused:
+            raise SetupError(f"cannot write the audit log in {self.state_dir}") from None
+        self._keeper.start()
+
+    def reload(self) -> None:
+        """Load the policies again soon, changed or not."""
+        self._wake.set()
+
+    def close(self) -> None:
+        self._stopping = True
+        if self._keeper.is_alive():
+            self._wake.set()
+            self._keeper.join()
+            self.audit.tick()
+            self._note([{"operation": "stop"}])
+        self.audit.close()
+
+    def _keep(self) -> None:
+        while True:
+            asked = self._wake.wait(_POLL_SECONDS)
+            self._wake.clear()
+            if self._stopping:
+                return
+            try:
+                self.audit.tick()
+                if asked or self.source.changed():
+                    self._reload(again=asked)
+            except Exception:
+                log.exception("upkeep_failed")
+
+    def _reload(self, *, again: bool) -> None:
+        loaded, removed, problems = self.source.reload(self._prepare, again=again)
+        events: list[Record] = [{"operation": "reload", "result": "loaded", "policy": p.cited} for p in loaded]
+        events += [{"operation": "reload", "result": "removed", "policy": policy.cited} for policy in removed]
+        if events:
+            log.info("policy_reloaded", extra={"policies": [policy.name for policy in self.source.callers.policies]})
+        if problems:
+            causes = [self.scanner.mask_text(str(problem))[:500] for problem in problems[:20]]
+            log.error("policy_reload_failed", extra={"problems": causes})
+            events.append({"operation": "reload", "result": "failed", "problems": causes})
+        if events:
+            self._note(events)
+        if self.after_reload:
+            self.after_reload(not problems)
+
+    def _prepare(self, callers: Callers) -> None:
+        self._refuse_within_state(callers)
+        self._archive(callers)
+        if self.before_reload:
+            self.before_reload(callers)
+
+    def _archive(self, callers: Callers) -> None:
+        for policy in callers.policies:
+            self.audit.archive(policy.digest, policy.content)
+
+    def _refuse_within_state(self, callers: Callers) -> None:
+        for policy in callers.policies:
+            if beneath(os.path.realpath(self.state_dir), policy.roots.workspace) is not None:
+                raise SetupError(f"the state directory {self.state_dir} holds a workspace; give it a folder of its own")
+
+    def _note(self, events: Sequence[Record]) -> None:
+        with suppress(Refused):  # The writer has logged it, and refuses requests for as long as it lasts.
+            self.audit.append(events)
+
+
+def scanner_for(policies: Sequence[Policy]) -> Scanner:
+    """A scanner whose compiled rules are cached only where no agent could replace them."""
+    cache = os.path.realpath(places.rule_cache())
+    exposed = any(beneath(policy.roots.workspace, cache) is not None for policy in policies)
+    return Scanner(None if exposed else Path(cache))
