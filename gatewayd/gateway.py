@@ -86,7 +86,7 @@ class Pipeline:
             return call.refuse_all(Refused(Reason.INTERNAL, "The gateway failed; the cause is in its log."))
 
     def _turn_away(self, who: dict[str, object], refusal: Refused, started: float) -> Refused:
-        """Record a call that never ran. A flood of these costs one record a second."""
+        """Record a call that never ran. A flood of these costs a few records a second."""
         who["reason"] = refusal.reason.value
         records = [{**who, "outcome": "refused"}]
         if self._audit.fold(**who):

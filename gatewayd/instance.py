@@ -44,12 +44,12 @@ class Instance:
         self.audit = AuditWriter(self.state_dir, signing_key)
         self.pipeline = Pipeline(self.source, self.audit, Library(self.scanner))
         self.before_reload: Callable[[Callers], None] | None = None
-        self.after_reload: Callable[[bool], None] | None = None
+        self.on_failed_reload: Callable[[], None] | None = None
         self._wake = threading.Event()
-        self._stopping = False
+        self._started = self._stopping = False
         self._keeper = threading.Thread(target=self._keep, name="gatewayd-keeper", daemon=True)
 
-    def start(self) -> None:
+    def record_start(self) -> None:
         policies = self.source.callers.policies
         self._archive(self.source.callers)
         start = {"operation": "start", "version": __version__, "hostname": socket.gethostname(), "pid": os.getpid()}
@@ -57,6 +57,10 @@ class Instance:
             self.audit.append([{**start, "policies": [policy.cited for policy in policies]}])
         except Refused:
             raise SetupError(f"cannot write the audit log in {self.state_dir}") from None
+        self._started = True
+
+    def watch(self) -> None:
+        """From now on, follow the policy files and look after the log."""
         self._keeper.start()
 
     def reload(self) -> None:
@@ -68,6 +72,8 @@ class Instance:
         if self._keeper.is_alive():
             self._wake.set()
             self._keeper.join()
+        if self._started:
+            self._started = False
             self.audit.tick()
             self._note([{"operation": "stop"}])
         self.audit.close()
@@ -97,8 +103,8 @@ class Instance:
             events.append({"operation": "reload", "result": "failed", "problems": causes})
         if events:
             self._note(events)
-        if self.after_reload:
-            self.after_reload(not problems)
+        if problems and self.on_failed_reload:
+            self.on_failed_reload()
 
     def _prepare(self, callers: Callers) -> None:
         self._refuse_within_state(callers)

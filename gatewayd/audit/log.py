@@ -154,7 +154,7 @@ class Log:
             header, self._tree = last.check()
             if (header.log, header.key) != (self.id, self._signer.verifier.text):
                 raise Unusable("another key signs it")
-            self.head, self._prev, self._offset = last.head, link(last.lines[-1]), last.signed_bytes
+            self.head, self._prev, self._offset = last.head, link(last.lines[-1]), len(last.signed)
             self._day = int(last.path.stat().st_mtime) // _DAY
             self._file = os.open(last.path, os.O_WRONLY)
             os.fdatasync(self._file)

@@ -16,6 +16,7 @@ from gatewayd.errors import SetupError
 
 NAME = "gatewayd"
 KEY_FILE = "signing.key"
+PRUNED_FILE = "pruned.note"
 _ED25519 = b"\1"
 
 
@@ -111,3 +112,22 @@ class Checkpoint(NamedTuple):
         if not (found := re.fullmatch(rf"{NAME}/(\w+)\n(\d+)\n(\S+)\n", text)):
             raise ValueError("not a checkpoint")
         return cls(found[1], int(found[2]), b64decode(found[3]))
+
+
+class Pruned(NamedTuple):
+    """The trace of a pruning: the records before number `size`, whose tree had this root, were removed on purpose."""
+
+    log: str
+    size: int
+    root: bytes
+    time: str
+
+    def text(self) -> str:
+        return f"{NAME}/{self.log} pruned\n{self.size}\n{b64(self.root)}\n{self.time}\n"
+
+    @classmethod
+    def parse(cls, text: str) -> "Pruned":
+        """Raises ValueError."""
+        if not (found := re.fullmatch(rf"{NAME}/(\w+) pruned\n(\d+)\n(\S+)\n(\S+)\n", text)):
+            raise ValueError("not a note of pruning")
+        return cls(found[1], int(found[2]), b64decode(found[3]), found[4])

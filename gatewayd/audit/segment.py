@@ -9,14 +9,17 @@ import json
 import re
 from base64 import b64decode
 from collections.abc import Mapping
+from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+import stringzilla
 
 from gatewayd.audit.notes import Checkpoint, Verifier, b64
 from gatewayd.audit.tree import Tree
+from gatewayd.errors import SetupError
 
 VERSION = 1
 NAME = re.compile(r"\d{12,}\.jsonl")
@@ -32,6 +35,14 @@ def file_name(first: int) -> str:
 
 def segments_in(folder: Path) -> list[Path]:
     return sorted((path for path in folder.iterdir() if NAME.fullmatch(path.name)), key=lambda path: int(path.stem))
+
+
+def logs_in(folder: Path) -> dict[Path, list[Path]]:
+    """The segments of each log at or beneath a folder: a state directory, or many gathered from other hosts."""
+    folders = sorted({path.parent for path in folder.rglob("*.jsonl") if NAME.fullmatch(path.name)})
+    if not folders:
+        raise SetupError(f"there is no audit log in {folder}, or you may not read it; check --state-dir")
+    return {each: segments_in(each) for each in folders}
 
 
 def link(line: bytes) -> str:
@@ -90,13 +101,13 @@ class Head(NamedTuple):
         return head if head and head.line() == line else None
 
 
-class Damage(Exception):
+class Damage(SetupError):
     def __init__(self, path: Path, line: int, what: str) -> None:
         super().__init__(f"{path}:{line}: {what}")
 
 
 class Segment:
-    """A segment as it was when read. `lines` end with its last head; `tail` is the unsigned rest."""
+    """A segment as it was when read. `signed` ends with its last head; `tail` is the unsigned rest."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -113,10 +124,14 @@ class Segment:
             start = data.rfind(b'\n{"head":', 0, end)
             self.head = Head.parse(data[start + 1 : data.find(b"\n", start + 1)]) if start >= 0 else None
             end = data.find(b"\n", start + 1) if self.head else start
-        self.signed_bytes = end + 1 if self.head else 0
-        self.tail = data[self.signed_bytes :]
-        self.lines = data[:end].split(b"\n") if self.head else []
-        self.header = Header.parse(self.lines[0]) if self.lines else None
+        signed_bytes = end + 1 if self.head else 0
+        self.tail = data[signed_bytes:]
+        self.signed = data[:signed_bytes]
+        self.header = Header.parse(data[: data.find(b"\n")]) if self.head else None
+
+    @cached_property
+    def lines(self) -> list[bytes]:
+        return self.signed.split(b"\n")[:-1]
 
     def records(self) -> list[bytes]:
         return [line for line in self.lines if line.startswith(RECORD)]
@@ -133,6 +148,14 @@ class Segment:
         text = Checkpoint(self.header.log, self.head.size, self.head.root).text()
         return Verifier.parse(self.header.key).note(text, self.head.signature)
 
+    def looks_whole(self, values: int) -> bool:
+        """A quick test, given how many JSON values it holds. It shows accidents; only `check` shows an edit."""
+        header, head, signed = self.header, self.head, self.signed
+        if not (header and head and header.segment == VERSION and signed.isascii()):
+            return False
+        counts = stringzilla.count(signed, b"\n"), stringzilla.count(signed, b"\n" + RECORD)
+        return counts == (values, head.size - header.first) and _signed(header, head)
+
     def check(self) -> tuple[Header, Tree]:
         """The header, and the tree at the last head. Raises `Damage` unless that head vouches for every line."""
         header, head, lines = self.header, self.head, self.lines
@@ -146,7 +169,7 @@ class Segment:
             for number, line in enumerate(lines[:-1], 1)
             if not line.startswith(RECORD) and not _follows(lines[number], line)
         )
-        if next(unlinked, None) or not _vouches(header, head, tree):
+        if next(unlinked, None) or (head.size, head.root) != (tree.size, tree.root()) or not _signed(header, head):
             raise self._locate(header)
         return header, tree
 
@@ -177,6 +200,5 @@ def _follows(record: bytes, line: bytes) -> bool:
     return record.startswith(RECORD) and record.find(b',"prev":"%b",' % link(line).encode(), 0, 128) > 0
 
 
-def _vouches(header: Header, head: Head, tree: Tree) -> bool:
-    text = Checkpoint(header.log, tree.size, tree.root()).text()
-    return (head.size, head.root) == (tree.size, tree.root()) and Verifier.parse(header.key).signed(text, head.signature)
+def _signed(header: Header, head: Head) -> bool:
+    return Verifier.parse(header.key).signed(Checkpoint(header.log, head.size, head.root).text(), head.signature)

@@ -81,14 +81,14 @@ class AuditWriter:
         return entry.place
 
     def fold(self, **alike: object) -> bool:
-        """Whether a refusal is part of a flood. The first of its kind since the last `tick` is not; others are counted."""
+        """Whether a refusal is only counted, as part of a flood. The first of its kind since a `tick` is not."""
         key = tuple(alike.items())
         with self._floods_lock:
             self._floods[key] += 1
             return self._floods[key] > 1
 
     def tick(self) -> None:
-        """Record the floods, and try a failed log again. Call it every second or so."""
+        """Record the floods, and try a failed log again. Call it a few times a second."""
         with self._floods_lock:
             floods, self._floods = self._floods, Counter()
         floods.subtract(floods.keys())

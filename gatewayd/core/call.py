@@ -72,8 +72,8 @@ class Call:
 
     def names_record(self, reply: Any) -> Any:
         """Have `stamp` give this reply or refusal the number of the current record."""
-        if "inode" not in self.record:
-            # No file has this name, so it could be anything, a pasted credential included.
+        if "inode" not in self.record or ".." in self.record["path"]:
+            # No file vouches for this text, so it could be anything, a pasted credential included.
             for field in ("path", "resolved_path"):
                 self.note_text(field, self.record.get(field, ""))
         self._named.append((reply, len(self.records) - 1))

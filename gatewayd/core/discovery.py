@@ -189,5 +189,5 @@ def _in_time(call: Call, reply: pb.ListResponse | pb.GrepResponse, walk: Walk) -
     if walk.passed_over:
         reply.truncation = reply.truncation or pb.TRUNCATION_ENTRY_LIMIT
         reply.notices.append(
-            f"{count(walk.passed_over, 'folder')} could not be gone through: too deep, too full, unreadable or changing."
+            f"{count(walk.passed_over, 'folder')} could not be walked: too deep, too full, unreadable or changing."
         )

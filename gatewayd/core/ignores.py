@@ -63,7 +63,8 @@ def _content(call: Call, path: str) -> bytes:
 
 
 def _compile(content: bytes) -> _Rules:
-    regexes, ignoring = [], []
+    regexes: list[str] = []
+    ignoring: list[bool] = []
     for line in content.decode("utf-8-sig", "replace").replace("\r\n", "\n").split("\n"):
         if len(line) > limits.GLOB_CHARS or len(regexes) == limits.IGNORE_PATTERNS or line.startswith("#"):
             continue

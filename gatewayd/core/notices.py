@@ -33,7 +33,8 @@ def about_read(query: Query, document: Document, page: Page, first: int, cap: in
     elif not document.size:
         notices.append("The file is empty (0 lines).")
     elif first > total:
-        notices.append(f"Line {first} is past the end: {'what is served' if document.capped else 'the file'} has {count(total, 'line')}.")
+        subject = "what is served" if document.capped else "the file"
+        notices.append(f"Line {first} is past the end: {subject} has {count(total, 'line')}.")
     elif query.pattern and not page.matches:
         notices.append("No line matches.")
     if page.excerpts:

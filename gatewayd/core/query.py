@@ -39,7 +39,14 @@ class Query(Search):
 
     def __init__(self, request: pb.ReadRequest, policy_cap: int) -> None:
         super().__init__(request, policy_cap)
-        numbers = request.start_line, request.end_line, request.offset, request.limit, request.tail, request.start_column
+        numbers = (
+            request.start_line,
+            request.end_line,
+            request.offset,
+            request.limit,
+            request.tail,
+            request.start_column,
+        )
         if min(numbers) < 0:
             bounded(_NUMBERS[numbers.index(min(numbers))], min(numbers))
         start, end, offset, limit, self.tail, column = numbers

@@ -27,7 +27,9 @@ def glob_filter(glob: str) -> Callable[[str], bool] | None:
     if not glob:
         return None
     try:
-        patterns = globs.GlobSet([globs.regex(globs.anchored(each)) for each in globs.spellings(glob.removeprefix("!"))])
+        patterns = globs.GlobSet(
+            [globs.regex(globs.anchored(each)) for each in globs.spellings(glob.removeprefix("!"))]
+        )
     except ValueError as error:
         raise invalid(f"The glob {quoted(glob)} cannot be used: {error}.") from None
     return lambda path: bool(patterns.matches(f"w{path}")) != glob.startswith("!")

@@ -35,10 +35,8 @@ class Callers:
         if self._problems:
             raise PolicyError(self._problems)
         anonymous = len(policies) == 1 and not policies[0].spec.callers
-        self._local = Caller(LOCAL, "socket", policies[0]) if anonymous else None
-
-    def __len__(self) -> int:
-        return sum(kind == "caller" for kind, _ in self._claims)
+        self.local = Caller(LOCAL, "socket", policies[0]) if anonymous else None
+        """Whoever reaches the shared socket, while no policy names callers."""
 
     def _add(self, policy: Policy) -> None:
         file = policy.file
@@ -75,17 +73,14 @@ class Callers:
     def on_own_socket(self, path: str) -> Caller:
         return _known(self._by_socket.get(path), "This socket no longer belongs to a caller.")
 
-    def on_shared_socket(self, token: str | None) -> Caller:
-        return self._local or self._with_token(token)
-
     def on_tls(self, token: str | None, names: Iterable[str]) -> Caller:
         if token is not None:
-            return self._with_token(token)
+            return self.with_token(token)
         found = {self._by_certificate[name] for name in names if name in self._by_certificate}
         only = found.pop() if len(found) == 1 else None
         return _known(only, "Send a bearer token, or a client certificate that names exactly one caller.")
 
-    def _with_token(self, token: str | None) -> Caller:
+    def with_token(self, token: str | None) -> Caller:
         digest = hashlib.sha256((token or "").encode(errors="replace")).hexdigest()
         found = [caller for known, caller in self._by_token if hmac.compare_digest(known, digest)]
         advice = "The token is unknown or revoked." if token else "Send a bearer token (GATEWAYD_TOKEN)."

@@ -74,7 +74,7 @@ class YamlFile:
         for event in yaml.parse(content, yaml.CSafeLoader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > limits.YAML_DEPTH:
-                raise self._too_deep(event.start_mark.line + 1)
+                raise self._too_deep(event.start_mark.line + 1 if event.start_mark else 1)
 
     def _build(self, node: yaml.Node, place: Place) -> Any:
         line = self._lines.setdefault(place, node.start_mark.line + 1)

@@ -1,9 +1,8 @@
 """Which encoding a file has (its BOM, else the one asked for), and its bytes as UTF-8. Nothing is guessed."""
 
 import codecs
-
-import pkgutil
 import encodings.aliases
+import pkgutil
 from functools import lru_cache
 
 import webencodings
@@ -80,7 +79,9 @@ def lookup(label: str) -> Encoding:
 def _python_encoding(label: str) -> webencodings.Encoding:
     # The name is vetted first because Python remembers, for good, each one that it fails to find.
     name = encodings.normalize_encoding(label.lower())
-    if name not in encodings.aliases.aliases and all(name != module.name for module in pkgutil.iter_modules(encodings.__path__)):
+    if name not in encodings.aliases.aliases and all(
+        name != module.name for module in pkgutil.iter_modules(encodings.__path__)
+    ):
         raise LookupError(label)
     codec = codecs.lookup(name)
     return webencodings.UTF8 if codec.name.startswith("utf-8") else webencodings.Encoding(codec.name, codec)

@@ -142,10 +142,10 @@ class Document:
     def _current_index(self, extent: int, encoding: Encoding, afresh: bool) -> Index:
         old = self._library.indexes.get(self._key)
         self._old_end = 0
-        if old and old.extent == extent and old.stamp == self._stamp and not afresh:
-            if len(old.blocks) > _ALWAYS_CHECKED:
-                self._weight = old.weight()
-                return old
+        trusted = old and len(old.blocks) > _ALWAYS_CHECKED and not afresh
+        if old and trusted and old.extent == extent and old.stamp == self._stamp:
+            self._weight = old.weight()
+            return old
         settled = _settled(self._stamp[2])
         intact = old.intact(self._reread, extent, self.deadline) if old else 0
         if old and old.extent == extent and intact == len(old.blocks):

@@ -150,8 +150,8 @@ def masked_text(block: Block, raw: bytes, masks: list[Mask], encoding: Encoding)
     pieces = []
     lossy = False
     done = 0
-    for start, end, rule in masks:
-        start, end = start - block.start, end - block.start
+    for mask in masks:
+        start, end, rule = mask.start - block.start, mask.end - block.start, mask.rule
         if start >= len(raw):
             break
         text, lost = encoding.to_utf8(raw[done : max(done, start)])

@@ -48,7 +48,9 @@ def window(document: Document, first: int, last: int, column: int, cap: int, num
         return Page(_numbered(text.split(b"\n"), first, count) if numbered else text, [(first, last)])
     lines = text[:cap].split(b"\n")
     lengths = [0, *accumulate(map(len, lines[:-1]))]
-    count = bisect_right(range(1, len(lengths)), cap, key=lambda n: lengths[n] + n * (1 + gutter_bytes(first + n - 1, numbered)))
+    count = bisect_right(
+        range(1, len(lengths)), cap, key=lambda n: lengths[n] + n * (1 + gutter_bytes(first + n - 1, numbered))
+    )
     if count:
         text = _numbered(lines, first, count) if numbered else b"\n".join(lines[:count]) + b"\n"
         return Page(text, [(first, first + count - 1)], first + count)
@@ -82,5 +84,5 @@ def _numbered(lines: list[bytes], first: int, count: int) -> bytes:
 
 @lru_cache(256)
 def _gutters(page: int, width: int) -> list[bytes]:
-    """Ready-made gutters, each after the newline of the line before. Formatting one for each line is five times slower."""
+    """Ready-made gutters, each after the newline of the line before. Formatting them anew is five times slower."""
     return [b"\n%*d\t" % (width, number) for number in range(page * _GUTTERS, (page + 1) * _GUTTERS)]

@@ -33,7 +33,9 @@ class Pattern:
             self._search = (regex := re2.compile(f"(?m){text}" * use_regex or text, options)).search
         except re2.error as error:
             cause = error.args[0].decode(errors="replace").partition(": ")[0]
-            raise invalid(f"The pattern is not valid RE2 (which has no look-around or back-references): {cause}.") from None
+            raise invalid(
+                f"The pattern is not valid RE2 (which has no look-around or back-references): {cause}."
+            ) from None
         finally:
             re2.purge()  # Its own cache would keep 128 patterns of any size.
         if regex.programsize > limits.REGEX_INSTRUCTIONS:

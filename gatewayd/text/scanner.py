@@ -149,7 +149,7 @@ class Scanner:
     def _scan_view(self, view: bytes, kind: str, deadline: Deadline) -> list[Mask]:
         masks = self._kingfisher(view, kind, deadline)
         if stringzilla.contains(view, b"PRIVATE KEY"):
-            masks += [Mask(*found.span(), "private-key") for found in _OPEN_KEY.finditer(view)]
+            masks += [Mask(found.start(), found.end(), "private-key") for found in _OPEN_KEY.finditer(view)]
         if urls := _url_passwords(view):
             # Kingfisher knows few schemes, but it does know a placeholder from a password. So it judges each
             # user and password in a URL of a form that it knows.
@@ -159,7 +159,7 @@ class Scanner:
             offset = 0
             for url, line in zip(urls, lines, strict=True):
                 if offset + line.index(b":", len("https:")) + 1 in real:
-                    masks.append(Mask(*url.span(2), "generic-credential-uri"))
+                    masks.append(Mask(url.start(2), url.end(2), "generic-credential-uri"))
                 offset += len(line)
         return masks
 

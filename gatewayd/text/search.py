@@ -32,8 +32,8 @@ def find_rows(document: Document, pattern: Pattern, first: int, last: int, colum
     passed = column - 1  # Characters of that line before `held`.
     resume = 0  # Where in `held` a match may start.
     reported = 0
-    for line, chunk in document.chunks(first, last, column):
-        text = held + chunk
+    for first_line, chunk in document.chunks(first, last, column):
+        line, text = first_line, held + chunk
         end = text.rfind(b"\n") + 1
         if not end and len(text) <= WHOLE_LINE:
             held = text

@@ -1,0 +1,100 @@
+"""What the audit commands share: where the log is, whom to trust, and which records to take."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from gatewayd import places
+from gatewayd.audit.notes import Checkpoint, Verifier, parse_notes
+from gatewayd.audit.query import EXACT, Filter, Reader, moment
+from gatewayd.audit.segment import Damage, logs_in
+from gatewayd.audit.verify import Report, verify
+from gatewayd.cli.output import progress
+from gatewayd.display import printable
+from gatewayd.errors import Reason, SetupError
+
+
+def add_command(
+    commands: Any, name: str, run: Callable[[argparse.Namespace], object], summary: str
+) -> argparse.ArgumentParser:
+    command: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary)
+    command.add_argument(
+        "--state-dir",
+        metavar="DIR",
+        type=Path,
+        default=places.state_dir(),
+        help="a gateway's state, or any folder of gathered logs (default: %(default)s)",
+    )
+    command.set_defaults(run=run, key=[], checkpoint=[])
+    return command
+
+
+def add_trust(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--key", action="append", help="accept only this verifier key, or those in this file")
+    command.add_argument("--checkpoint", action="append", metavar="FILE", type=Path, help="heads kept elsewhere")
+
+
+def add_filters(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("filters").add_argument
+    add("--since", type=when, metavar="WHEN", help="an age (30m, 2h, 7d), a date or a time; UTC unless it has a zone")
+    add("--until", type=when, metavar="WHEN", help="up to, not including")
+    add("--path", metavar="GLOB", help="as asked or as resolved, at any depth unless it starts with /")
+    add("--sha256", "--digest", type=str.lower, metavar="HEX", help="of the file that was read")
+    add("--outcome", choices=("granted", "refused"))
+    add("--reason", choices=[reason.value for reason in Reason], metavar="REASON", help="such as denied")
+    for name in ("caller", "session", "call-id", "operation", "log"):
+        add(f"--{name}")
+
+
+def when(text: str) -> str:
+    try:
+        return moment(text)
+    except (ValueError, OverflowError):
+        raise argparse.ArgumentTypeError(f"{text!r} is not like 2h, 7d, 2027-01-31 or 2027-01-31T09:00+01:00") from None
+
+
+def pinned_keys(args: argparse.Namespace) -> list[str]:
+    keys = []
+    for given in args.key:
+        try:
+            texts = Path(given).read_text("utf-8-sig").split() if os.path.exists(given) else [given.strip()]
+            keys += [Verifier.parse(text).text for text in texts or [""]]
+        except ValueError:
+            raise SetupError(f"--key {given}: not what `gatewayd audit checkpoint --public-key` prints") from None
+    return keys
+
+
+def verified(args: argparse.Namespace) -> Report:
+    kept = []
+    for path in args.checkpoint:
+        try:
+            kept += [note for note in parse_notes(path.read_text("utf-8-sig")) if Checkpoint.parse(note.text)]
+        except ValueError:
+            raise SetupError(f"--checkpoint {path}: not what `gatewayd audit checkpoint` prints") from None
+    with progress("Verifying", _segments(args)) as advance:
+        return verify(args.state_dir, pinned_keys(args), kept, advance)
+
+
+@contextmanager
+def reading(args: argparse.Namespace, *, streams: bool) -> Iterator[Reader]:
+    """The records that the filters select. Damage is told at once, and fails the command at the end."""
+    damages = []
+
+    def report(damage: Damage) -> None:
+        damages.append(damage)
+        print(printable(f"gatewayd: {damage}"), file=sys.stderr)
+
+    wanted = Filter(args.since, args.until, args.path, **{name: getattr(args, name) for name in EXACT})
+    # Records that stream to a terminal show progress themselves, and a bar would garble them.
+    with progress("Reading", _segments(args), hidden=streams and sys.stdout.isatty()) as advance:
+        yield Reader(args.state_dir, wanted, report, advance)
+    if damages:
+        raise SetupError("the log is damaged, so records may be missing or wrong")
+
+
+def _segments(args: argparse.Namespace) -> int:
+    return sum(map(len, logs_in(args.state_dir).values()))

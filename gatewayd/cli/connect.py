@@ -1,0 +1,37 @@
+"""The flags by which a command reaches a daemon, or runs an embedded gateway."""
+
+import argparse
+import os
+
+from gatewayd.client.methods import Methods
+from gatewayd.errors import SetupError
+
+
+def add_connection(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("which gateway", "Default: GATEWAYD_ADDRESS, else a bare `gatewayd serve`.")
+    where = group.add_mutually_exclusive_group()
+    where.add_argument("--address", help="a daemon, as unix:PATH or HOST:PORT; a token goes in GATEWAYD_TOKEN")
+    where.add_argument("--policy", metavar="FILE", help="no daemon: run the gateway here, under this policy")
+    where.add_argument("--workspace", metavar="DIR", help="no daemon: serve this folder under the default policy")
+    group.add_argument("--state-dir", metavar="DIR", help="without a daemon: where the audit log goes")
+    group.add_argument("--tls-ca", metavar="FILE", help="the authority that signed the daemon's certificate")
+    group.add_argument("--tls-cert", metavar="FILE", help="a client certificate")
+    group.add_argument("--tls-key", metavar="FILE", help="its key")
+    group.add_argument(
+        "--session",
+        default=os.environ.get("GATEWAYD_SESSION"),
+        help="groups calls in the audit log and scopes what `verify` remembers (default: GATEWAYD_SESSION, or new)",
+    )
+
+
+def connect(args: argparse.Namespace) -> Methods:
+    if args.policy is not None or args.workspace is not None:
+        from gatewayd.embedded import Gateway
+
+        return Gateway(args.policy, args.state_dir, args.session, workspace=args.workspace)
+    if args.state_dir:
+        raise SetupError("--state-dir goes with --policy or --workspace; a daemon keeps its own")
+    from gatewayd.client.remote import Client
+
+    token = os.environ.get("GATEWAYD_TOKEN")
+    return Client(args.address, token, args.session, tls_ca=args.tls_ca, tls_cert=args.tls_cert, tls_key=args.tls_key)

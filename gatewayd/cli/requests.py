@@ -1,0 +1,82 @@
+"""`gatewayd read`, `list`, `grep`, `check` and `verify`: one request each."""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from gatewayd.cli.connect import add_connection, connect
+from gatewayd.cli.output import add_json, show, show_json
+from gatewayd.client.arguments import (
+    DEPTH,
+    GLOB,
+    Argument,
+    GrepOptions,
+    ListOptions,
+    ReadOptions,
+    VerifyOptions,
+    described,
+)
+
+_PATH = "relative to the workspace, absolute, ~/... or a file:// URI"
+
+
+def add_read(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", help=_PATH)
+    parser.epilog = "Example: gatewayd read src/app.py --pattern 'def \\w+' --use-regex --context-lines 2"
+    _request(parser, "read", ["path"], described(ReadOptions))
+
+
+def add_list(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", nargs="?", default=".", help="a folder (default: the workspace)")
+    _request(parser, "list", ["path"], [GLOB, DEPTH, *described(ListOptions)])
+
+
+def add_grep(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("pattern", help="literal text, unless --use-regex is given")
+    parser.add_argument("path", nargs="?", default=".", help="a folder or a file (default: the workspace)")
+    _request(parser, "grep", ["pattern", "path"], [GLOB, *described(GrepOptions)])
+
+
+def add_check(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", help=_PATH)
+    parser.epilog = "Exits with 1 if the path may not be read."
+    _request(parser, "check", ["path"], [], failed=lambda result: not result.allowed)
+
+
+def add_verify(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", help=_PATH)
+    parser.epilog = "Prints fresh, stale, unobserved or absent. Give it the --session of the read, or what to expect."
+    _request(parser, "verify", ["path"], described(VerifyOptions))
+
+
+def _request(
+    parser: argparse.ArgumentParser,
+    method: str,
+    positional: list[str],
+    options: Iterable[Argument],
+    failed: Callable[[Any], bool] = lambda _: False,
+) -> None:
+    names = list(positional)
+    for name, kind, description in (*options, Argument("call_id", str, "an id for the audit record to repeat")):
+        names.append(name)
+        flag = f"--{name.replace('_', '-')}"
+        if kind is bool:
+            parser.add_argument(flag, action=argparse.BooleanOptionalAction, help=description)
+        else:
+            parser.add_argument(flag, type=kind, metavar="N" if kind is int else "TEXT", help=description)
+    add_json(parser)
+    add_connection(parser)
+
+    def run(args: argparse.Namespace) -> int:
+        with connect(args) as gateway:
+            result = getattr(gateway, method)(**{name: getattr(args, name) for name in names})
+        if args.json:
+            show_json(result)
+        if failed(result):
+            sys.stderr.write(result.render())
+        elif not args.json:
+            show(result.render())
+        return failed(result)
+
+    parser.set_defaults(run=run)

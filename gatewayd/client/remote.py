@@ -1,0 +1,114 @@
+"""Clients of a daemon. They never read a workspace themselves, whatever fails."""
+
+import os
+from typing import Any
+
+import grpc
+
+from gatewayd import limits, places, wire
+from gatewayd.client.methods import AsyncMethods, Methods, session_or_new
+from gatewayd.client.operations import StrPath
+from gatewayd.display import printable
+from gatewayd.errors import Reason, Refused, SetupError, invalid
+from gatewayd.v1 import gateway_pb2 as pb
+
+_OPTIONS = (
+    # Find a restarted daemon quickly, and do not inherit another client's back-off.
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+)
+
+
+class _Remote:
+    _grpc: Any
+
+    def __init__(
+        self,
+        address: str | None = None,
+        token: str | None = None,
+        session: str | None = None,
+        *,
+        timeout: float | None = 2 * limits.DEADLINE_SECONDS,
+        tls_ca: StrPath | None = None,
+        tls_cert: StrPath | None = None,
+        tls_key: StrPath | None = None,
+    ) -> None:
+        """`address` is `unix:PATH`, or `HOST:PORT` for TLS.
+
+        Without one, GATEWAYD_ADDRESS and GATEWAYD_TOKEN apply, and then the socket of a bare `gatewayd serve`.
+        """
+        if not address:
+            address = os.environ.get("GATEWAYD_ADDRESS") or f"unix:{places.socket()}"
+            token = token or os.environ.get("GATEWAYD_TOKEN")
+        self.address = address if ":" in address else f"unix:{address}"
+        self.session = session_or_new(session)
+        token = (token or "").strip()
+        if not (token.isascii() and token.isprintable()):
+            raise SetupError("the token holds characters that no token has")
+        self._options = {"timeout": timeout, "metadata": (("authorization", f"Bearer {token}"),) if token else None}
+        if self.address.startswith("unix:"):
+            self._channel = self._grpc.insecure_channel(self.address, _OPTIONS)
+        else:
+            if bool(tls_cert) != bool(tls_key):
+                raise SetupError("a client certificate needs both its certificate and its key file")
+            credentials = grpc.ssl_channel_credentials(*map(_pem, (tls_ca, tls_key, tls_cert)))
+            self._channel = self._grpc.secure_channel(self.address, credentials, _OPTIONS)
+        self._stubs = {
+            name: self._channel.unary_unary(
+                f"/{wire.SERVICE}/{name}", kind.SerializeToString, wire.REPLIES[name].FromString
+            )
+            for name, kind in wire.REQUESTS.items()
+        }
+
+    def _refusal(self, error: Any) -> Refused:
+        for key, value in error.trailing_metadata() or ():
+            if key == wire.REFUSAL_TRAILER:
+                return wire.unpack(pb.Refusal.FromString(value))
+        if error.code() is grpc.StatusCode.DEADLINE_EXCEEDED:
+            return Refused(Reason.DEADLINE_EXCEEDED, "The gateway did not answer in time. Ask for less at once.")
+        if error.code() is grpc.StatusCode.RESOURCE_EXHAUSTED:
+            return invalid(f"The request is larger than {limits.REQUEST_BYTES:,} bytes.")
+        cause = printable(str(error.details()).rpartition("last error: ")[2][:300])
+        message = f"No gateway answers at {self.address}. Start `gatewayd serve`, or check the address. ({cause})"
+        return Refused(Reason.UNAVAILABLE, message)
+
+
+class Client(_Remote, Methods):
+    """Safe to share between threads."""
+
+    _grpc = grpc
+
+    def _send(self, method: str, request: Any) -> Any:
+        try:
+            return self._stubs[method](request, **self._options)
+        except grpc.RpcError as error:
+            raise self._refusal(error) from None
+
+    def close(self) -> None:
+        self._channel.close()
+
+
+class AsyncClient(_Remote, AsyncMethods):
+    """Make it inside the event loop that will use it."""
+
+    _grpc = grpc.aio
+
+    async def _send(self, method: str, request: Any) -> Any:
+        try:
+            return await self._stubs[method](request, **self._options)
+        except grpc.RpcError as error:
+            raise self._refusal(error) from None
+
+    async def close(self) -> None:
+        await self._channel.close()
+
+
+def _pem(path: StrPath | None) -> bytes | None:
+    if not path:
+        return None
+    try:
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError as error:
+        raise SetupError(f"cannot read {path}: {error.strerror}") from None

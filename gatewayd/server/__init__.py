@@ -1,0 +1,1 @@
+"""The daemon: transports, confinement and metrics around one `Instance`."""

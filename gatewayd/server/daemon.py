@@ -1,0 +1,155 @@
+"""`gatewayd serve`, from the first check to a clean stop."""
+
+import gc
+import logging
+import os
+import resource
+import signal
+import socket
+import sys
+import threading
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from gatewayd import __version__, places
+from gatewayd.errors import SetupError
+from gatewayd.instance import Instance
+from gatewayd.policy.load import group_id
+from gatewayd.server import sockets
+from gatewayd.server.confine import confine
+from gatewayd.server.listeners import Listeners
+from gatewayd.server.logs import DaemonLog
+from gatewayd.server.service import Service
+from gatewayd.server.tls import Certificates
+
+log = logging.getLogger("gatewayd")
+
+_CHECKPOINT_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Settings:
+    policy: str | None
+    workspace: str | None
+    socket: str | None
+    socket_group: str | None
+    state_dir: Path | None
+    signing_key: Path | None
+    listen: str | None
+    tls_cert: Path | None
+    tls_key: Path | None
+    tls_client_ca: Path | None
+    metrics: str | None
+    deadline: float
+    confine: bool
+
+
+def serve(settings: Settings) -> None:
+    """Returns after SIGTERM or SIGINT. Raises `SetupError`."""
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stop.set())
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    _tune_process()
+    with ExitStack() as cleanup:
+        cleanup.callback((own_log := DaemonLog()).close)
+        supervisor = cleanup.enter_context(_supervisor())
+
+        # Everything that can be wrong, or that needs more than the confinement allows, comes first.
+        shared, group = os.path.abspath(settings.socket or places.socket()), group_id(settings.socket_group)
+        certificates = _certificates(settings)
+        keys = [settings.tls_key] if settings.tls_key else []
+        _clear(shared)
+        instance = Instance(settings.policy, settings.workspace, settings.state_dir, settings.signing_key, keys)
+        cleanup.callback(_print_head, instance)
+        cleanup.callback(instance.close)
+        callers = instance.source.callers
+        if certificates and callers.local:
+            raise SetupError("--listen needs callers with a token or a certificate in the policy")
+        for path in callers.socket_groups:
+            _clear(path)
+        instance.scanner.load()
+        workspaces = [policy.roots.workspace for policy in callers.policies]
+        if settings.confine:
+            confine(instance.state_dir, shared, callers.socket_groups, workspaces)
+        else:
+            log.warning("confinement", extra={"applied": False, "cause": "--no-confine"})
+
+        own_log.start()
+        listeners = Listeners(Service(instance.pipeline, settings.deadline))
+        cleanup.callback(listeners.close)
+        instance.record_start()
+        listeners.open_shared(shared, group)
+        listeners.open_for(callers)
+        ports = {}
+        if settings.listen and certificates:
+            ports["tls_port"] = listeners.open_tls(settings.listen, certificates)
+        if settings.metrics:
+            from gatewayd.server.metrics import serve_metrics
+
+            ports["metrics_port"] = serve_metrics(settings.metrics, instance, lambda: listeners.serving)
+        instance.before_reload = listeners.open_for
+        instance.watch()
+        signal.signal(signal.SIGHUP, lambda *_: instance.reload())
+        gc.freeze()
+        where = {"socket": shared, "workspaces": workspaces, "state_dir": str(instance.state_dir)}
+        log.info("serving", extra={"version": __version__, **where, **ports})
+        _tell(supervisor, b"READY=1")
+        _attend(instance, listeners, stop)
+        _tell(supervisor, b"STOPPING=1")
+        log.info("stopping")
+
+
+def _attend(instance: Instance, listeners: Listeners, stop: threading.Event) -> None:
+    due = 0.0
+    while True:
+        listeners.report(serving=instance.audit.healthy)
+        if time.monotonic() >= due:
+            due = time.monotonic() + _CHECKPOINT_SECONDS
+            _print_head(instance)
+        if stop.wait(0.25):
+            return
+
+
+def _print_head(instance: Instance) -> None:
+    """Whoever holds the signing key can rewrite the audit log, but not what journald or a collector has kept."""
+    if note := instance.audit.checkpoint():
+        log.info("checkpoint", extra={"note": note})
+
+
+def _clear(path: str) -> None:
+    with sockets.claimed(path):
+        pass
+
+
+def _certificates(settings: Settings) -> Certificates | None:
+    if settings.listen and settings.tls_cert and settings.tls_key:
+        return Certificates(settings.tls_cert, settings.tls_key, settings.tls_client_ca)
+    if settings.listen or settings.tls_cert or settings.tls_key or settings.tls_client_ca:
+        raise SetupError("--listen, --tls-cert and --tls-key go together: TCP is served over TLS only")
+    return None
+
+
+def _tune_process() -> None:
+    os.umask(0o077)
+    sys.dont_write_bytecode = True
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    # A small read gives up the GIL at each system call. Next to a busy search it would wait 5 ms each time.
+    sys.setswitchinterval(0.0001)
+
+
+def _supervisor() -> socket.socket:
+    """The socket of sd_notify(3), connected if there is a systemd that listens."""
+    channel = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with suppress(OSError):
+            channel.connect("\0" + address[1:] if address[0] == "@" else address)
+    return channel
+
+
+def _tell(supervisor: socket.socket, state: bytes) -> None:
+    with suppress(OSError):
+        supervisor.send(state)
