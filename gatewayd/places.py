@@ -10,6 +10,12 @@ def state_dir() -> Path:
     return platformdirs.user_state_path("gatewayd")
 
 
+def config_dir() -> Path:
+    import platformdirs
+
+    return platformdirs.user_config_path("gatewayd")
+
+
 def rule_cache() -> Path:
     import platformdirs
 

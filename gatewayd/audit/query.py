@@ -42,7 +42,7 @@ class Filter:
         # Decoding only the fields that are asked about is what makes a query fast.
         names = ["time", *self._exact, *(["path", "resolved_path"] if path else [])]
         row = msgspec.defstruct("Row", [("seq", int, -1), *((name, str, "") for name in names)], gc=False)
-        self.decoder = msgspec.json.Decoder(row)
+        self.decoder: msgspec.json.Decoder[Any] = msgspec.json.Decoder(row)
 
     def covers_day(self, day: str) -> bool:
         return self._since[:10] <= day <= self._until[:10]

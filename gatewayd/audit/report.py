@@ -34,7 +34,8 @@ _TABLES = {
         SELECT coalesce(caller, '(unknown)') AS caller, count(DISTINCT session) AS sessions, {_GRANTED} AS granted,
                {_REFUSED} AS refused, max(time) AS last
         FROM requests GROUP BY ALL ORDER BY granted + refused DESC, 1""",
-    "Refusals by reason": "SELECT reason, sum(n) AS refused FROM requests WHERE reason <> '' GROUP BY 1 ORDER BY 2 DESC, 1",
+    "Refusals by reason": """
+        SELECT reason, sum(n) AS refused FROM requests WHERE reason <> '' GROUP BY 1 ORDER BY 2 DESC, 1""",
     "Most read": """
         SELECT resolved_path AS path, count(*) AS reads, sum(bytes) AS bytes FROM audit WHERE lines IS NOT NULL
         GROUP BY 1 ORDER BY 2 DESC, 1""",
@@ -91,7 +92,12 @@ def _chart(db: duckdb.DuckDBPyConnection, first: datetime, last: datetime) -> di
     sql = f"SELECT epoch_ms(time) // ? AS bar, {_GRANTED}, {_REFUSED} FROM requests GROUP BY 1 ORDER BY 1"
     rows = db.execute(sql, [step * 1000]).fetchall()
     bars = [(bar - rows[0][0], datetime.fromtimestamp(bar * step, UTC), *counts) for bar, *counts in rows]
-    return {"bars": bars, "slots": max(24, bars[-1][0] + 1), "peak": max(g + r for _, g, r in rows), "step": step}
+    return {
+        "bars": bars,
+        "slots": max(24, rows[-1][0] - rows[0][0] + 1),
+        "peak": max(g + r for _, g, r in rows),
+        "step": step,
+    }
 
 
 def _shown(value: object) -> object:

@@ -143,7 +143,9 @@ def admit(call: Call, place: Place, *, folder: bool = False, advise: bool = True
     raise Refused(Reason.NOT_REGULAR, f"{quoted(place.text)} is {what}.")
 
 
-def open_document(call: Call, place: Place, node: Node, encoding: Encoding, *, afresh: bool = False) -> Document:
+def open_document(
+    call: Call, place: Place, node: Node, encoding: Encoding, *, afresh: bool = False, secrets: str = ""
+) -> Document:
     """Release nothing from it before `document.finish(node.confirm())` has passed."""
     try:
         node.open()
@@ -156,7 +158,7 @@ def open_document(call: Call, place: Place, node: Node, encoding: Encoding, *, a
         call.deadline,
         encoding=encoding,
         cap=place.cap,
-        secrets=call.policy.spec.secrets.content,
+        secrets=secrets or call.policy.spec.secrets.content,
         kind=kind_of(node.path),
         afresh=afresh,
     )

@@ -122,7 +122,9 @@ def prepare(call: Call, request: pb.ReadRequest) -> Any:
     return call.names_record(persist(call, request.path, use))
 
 
-def check(call: Call, request: pb.PathRequest) -> Any:
+def decide(call: Call, path: str) -> pb.CheckResponse:
+    """An allowing decision, or else `Refused`."""
+
     def use(place: Place) -> pb.CheckResponse:
         node = admit(call, place, folder=True)
         if node and not node.is_folder and call.policy.spec.secrets.content == "deny":
@@ -130,8 +132,12 @@ def check(call: Call, request: pb.PathRequest) -> Any:
                 open_document(call, place, node, decode.lookup(""))
         return pb.CheckResponse(allowed=True, rule=place.verdict.allowed_by, path=place.verdict.shown)
 
+    return persist(call, path, use)
+
+
+def check(call: Call, request: pb.PathRequest) -> Any:
     try:
-        return call.names_record(persist(call, request.path, use))
+        return call.names_record(decide(call, request.path))
     except Refused as refusal:
         if refusal.reason in (Reason.INVALID_ARGUMENT, Reason.DEADLINE_EXCEEDED):
             raise

@@ -22,7 +22,7 @@ class Caller(NamedTuple):
 
 
 class Callers:
-    def __init__(self, policies: Sequence[Policy]) -> None:
+    def __init__(self, policies: Sequence[Policy], *, vet_files: bool = True) -> None:
         self.policies = policies
         self.socket_groups: dict[str, int | None] = {}
         self._by_socket: dict[str, Caller] = {}
@@ -32,13 +32,16 @@ class Callers:
         self._problems: list[Problem] = []
         for policy in policies:
             self._add(policy)
+            if vet_files:
+                self._vet_files(policy)
         if self._problems:
             raise PolicyError(self._problems)
         anonymous = len(policies) == 1 and not policies[0].spec.callers
         self.local = Caller(LOCAL, "socket", policies[0]) if anonymous else None
         """Whoever reaches the shared socket, while no policy names callers."""
 
-    def _add(self, policy: Policy) -> None:
+    def _vet_files(self, policy: Policy) -> None:
+        """No policy may be within reach of another one's agents."""
         file = policy.file
         files = [file.name] if file.name != DEFAULT else []
         files += [path for plugin in policy.plugins for path in plugin.files]
@@ -46,6 +49,9 @@ class Callers:
             refuse_inside(files, [other.roots.workspace for other in self.policies if other is not policy])
         except ValueError as error:
             self._problems.append(Problem(file.name, 1, str(error)))
+
+    def _add(self, policy: Policy) -> None:
+        file = policy.file
         if not policy.spec.callers:
             self._claim("caller", LOCAL, file.name, 1)
         for number, caller in enumerate(policy.spec.callers):

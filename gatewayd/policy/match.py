@@ -60,7 +60,7 @@ class Denies:
     """Rules, each with the expressions that it denies and those that it spares."""
 
     def __init__(self, rules: Sequence[tuple[Rule, list[str], list[str]]]) -> None:
-        self._rules = [rule for rule, _, _ in rules]
+        self.rules = [rule for rule, _, _ in rules]
         self._denied = Patterns((denied for _, denied, _ in rules), ignore_case=True)
         self._spared = Patterns(spared for _, _, spared in rules)
         self._porous = {number for number, (_, _, spared) in enumerate(rules) if spared}
@@ -69,7 +69,7 @@ class Denies:
         hits = self._denied.matching(subjects)
         if hits:
             hits -= self._spared.matching(subjects)
-        return self._rules[min(hits)] if hits else None
+        return self.rules[min(hits)] if hits else None
 
     def seals(self, subjects: Sequence[str]) -> bool:
         """Whether everything beneath a folder is denied."""
@@ -92,6 +92,7 @@ class BuiltInSecrets:
                     rule = Rule(f"secrets:{pattern}", f"built-in secret paths: {reason}", source)
                     rules.append((rule, self._regexes([pattern], tags), spared))
         self._denies = Denies(rules)
+        self.rules = self._denies.rules
         self._marks = [re.compile(mark, re.IGNORECASE) for mark in file.raw("copies")]
 
     @staticmethod

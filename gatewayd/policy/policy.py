@@ -68,6 +68,16 @@ class Policy:
     def source(self, *place: str | int) -> str:
         return f"{self.file.name}:{self.file.line(*place)}"
 
+    def sources(self) -> dict[str, str]:
+        """FILE:LINE by the name of a rule."""
+        rules = [*self._denies.rules, *self._secrets.rules, *(plugin.rule for plugin in self.plugins)]
+        return {
+            "workspace": self.source("workspace"),
+            "secrets.content": self.source("secrets", "content"),
+            **{f"host_reads:{entry}": self.source("host_reads", n) for n, entry in enumerate(self.spec.host_reads)},
+            **{rule.name: rule.source for rule in reversed(rules)},
+        }
+
     def beside(self, path: str) -> str:
         return beside(self.file.name, path)
 

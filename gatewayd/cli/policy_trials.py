@@ -1,0 +1,123 @@
+"""`gatewayd policy explain`, `exposure` and `replay`: a policy against real paths."""
+
+import argparse
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from gatewayd import places
+from gatewayd.cli.audit_flags import add_filters, reading
+from gatewayd.cli.output import add_json, progress, show_json, show_lines, show_table
+from gatewayd.policy.load import default_policy, load_policy, read_file
+from gatewayd.policy.match import Protected
+from gatewayd.policy.policy import Policy
+from gatewayd.policy.source import policy_files
+from gatewayd.review.explain import explain
+from gatewayd.review.exposure import exposure
+from gatewayd.review.replay import replay
+from gatewayd.review.trial import ALLOWED, Trial
+
+_EXAMPLES = 3
+
+
+def add_command(
+    commands: Any, name: str, run: Callable[[argparse.Namespace], object], summary: str
+) -> argparse.ArgumentParser:
+    command: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary)
+    add_json(command)
+    command.set_defaults(run=run)
+    return command
+
+
+def load(path: str | None, workspace: str | None, state_dir: Path | None = None) -> Policy:
+    protected = Protected([state_dir or places.state_dir()])
+    if path is None:
+        return default_policy(workspace or ".", protected)
+    return load_policy(path, read_file(path), protected, workspace=workspace)
+
+
+def add_commands(commands: Any) -> None:
+    command = add_command(commands, "explain", _explain, "show how a path resolves, and which rule decides")
+    command.add_argument("path")
+    _add_subject(command)
+
+    command = add_command(commands, "exposure", _exposure, "show what an agent could read, and any credentials in it")
+    _add_subject(command)
+    command.add_argument("--fail-on-credentials", action="store_true", help="exit with 1 if a file holds one")
+
+    command = add_command(commands, "replay", _replay, "show what a candidate policy would change in an audit log")
+    command.add_argument("--policy", required=True, metavar="FILE|DIR", help="the candidate")
+    command.add_argument("--workspace", metavar="DIR", help="stands in for its own")
+    command.add_argument("--state-dir", metavar="DIR", type=Path, default=places.state_dir(), help="has the log")
+    command.add_argument("--fail-on-change", action="store_true", help="exit with 1 if anything would change")
+    add_filters(command)
+
+
+def _add_subject(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--policy", metavar="FILE", help="default: the default policy")
+    command.add_argument("--workspace", metavar="DIR", help="default: the policy's own, or else the current folder")
+    command.add_argument("--caller", help="default: the policy's first")
+
+
+def _explain(args: argparse.Namespace) -> None:
+    found = explain(Trial(load(args.policy, args.workspace)), args.path, args.caller)
+    if args.json:
+        return show_json(found)
+    decision = found.decision
+    absent = " (does not exist)" if decision.outcome == ALLOWED and not decision.exists else ""
+    rows = {
+        "path": found.path,
+        "resolves to": decision.resolved_path and decision.resolved_path + absent,
+        "outcome": decision.outcome,
+        "guard": found.guard,
+        "rule": decision.rule,
+        "defined at": found.source,
+        "message": decision.message,
+        **{name: f"{cap:,}" for name, cap in found.caps.items()},
+    }
+    return show_table([(f"{name}:", value) for name, value in rows.items() if value])
+
+
+def _exposure(args: argparse.Namespace) -> bool:
+    trial = Trial(load(args.policy, args.workspace))
+    with progress("Scanning") as advance:
+        found = exposure(trial, args.caller, advance)
+    if args.json:
+        show_json(found)
+        return bool(args.fail_on_credentials and found.credentials)
+    show_lines(f"Readable in {found.workspace}: {len(found.readable):,} (--json names them all)")
+    tops = Counter(path.partition("/")[0] + "/" if "/" in path else "./" for path in found.readable)
+    show_table([(f"  {count:>7,}", top) for top, count in tops.most_common(20)])
+    show_lines(*(f"  and on the host: {entry}" for entry in found.host_reads), f"Not readable: {len(found.withheld):,}")
+    groups = defaultdict(list)
+    for each in found.withheld:
+        groups[each.rule or each.reason].append(each.path)
+    show_table(
+        [
+            (f"  {len(paths):>7,}", why, ", ".join(paths[:_EXAMPLES]) + ", ..." * (len(paths) > _EXAMPLES))
+            for why, paths in sorted(groups.items())
+        ]
+    )
+    fate = {"mask": "served masked", "deny": "denied", "allow": "SERVED AS THEY ARE"}[found.content]
+    show_lines(f"Files with credentials ({fate}): {len(found.credentials):,}")
+    show_table([(f"  {f.path}:{','.join(map(str, f.lines[:5]))}", ", ".join(f.rules)) for f in found.credentials])
+    return bool(args.fail_on_credentials and found.credentials)
+
+
+def _replay(args: argparse.Namespace) -> bool:
+    state = Path(os.path.abspath(args.state_dir))
+    trials = [Trial(load(path, args.workspace, state)) for path in policy_files(args.policy)]
+    with reading(args, streams=False) as reader:
+        found = replay(trials, reader.lines())
+    if args.json:
+        show_json(found)
+    else:
+        rows = [(c.requests, c.caller, c.was, c.now, c.path, c.rule) for c in found.changes]
+        show_table([("REQUESTS", "CALLER", "WAS", "NOW", "PATH", "RULE"), *rows] if rows else [])
+        others = f" {found.skipped:,} under other policies were left out." if found.skipped else ""
+        show_lines(
+            f"{sum(change.requests for change in found.changes):,} of {found.judged:,} requests would change.{others}"
+        )
+    return bool(args.fail_on_change and found.changes)

@@ -1,0 +1,143 @@
+"""The tools: what a model is told of them, and how its arguments become requests."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import msgspec
+
+from gatewayd.client.arguments import (
+    DEPTH,
+    GLOB,
+    Argument,
+    GrepOptions,
+    ListOptions,
+    ReadOptions,
+    VerifyOptions,
+    described,
+)
+from gatewayd.client.methods import Methods
+from gatewayd.display import printable, quoted
+from gatewayd.errors import Refused, invalid
+
+_FILE = Argument("file_path", str, "relative to the workspace, or absolute")
+_FOLDER = Argument("path", str, "a folder; default: the whole workspace")
+_TYPES = {str: "string", int: "integer", bool: "boolean", list: "array"}
+
+
+class Tool(NamedTuple):
+    description: str
+    required: Sequence[Argument]
+    optional: Sequence[Argument]
+    run: Callable[[Methods, int | None, dict[str, Any]], str]
+
+    def schema(self) -> dict[str, object]:
+        properties = {
+            name: {"type": _TYPES[kind], "description": text, **({"items": {"type": "string"}} if kind is list else {})}
+            for name, kind, text in (*self.required, *self.optional)
+        }
+        return {"type": "object", "properties": properties, "required": [each.name for each in self.required]}
+
+    def call(self, gateway: Methods, cap: int | None, given: Mapping[str, Any]) -> str:
+        """Raises `Refused`."""
+        kinds = {name: kind for name, kind, _ in (*self.required, *self.optional)}
+        arguments = {}
+        for key, value in given.items():
+            if value is not None and value != "":
+                name = "file_path" if key == "path" and "file_path" in kinds else key
+                if name not in kinds:
+                    raise invalid(f"There is no argument {quoted(key)}. There are: {', '.join(kinds)}.")
+                arguments[name] = _converted(name, value, kinds[name])
+        for name, _, _ in self.required:
+            if name not in arguments:
+                raise invalid(f"{name} is required.")
+        return self.run(gateway, cap, arguments)
+
+
+def _converted(name: str, value: object, kind: type) -> object:
+    """Models send "4" for 4, and 404 for "404"."""
+    try:
+        return msgspec.convert(str(value) if kind is str and type(value) is int else value, kind, strict=False)
+    except msgspec.ValidationError:
+        raise invalid(f"{name} must be of type {_TYPES[kind]}, not {quoted(str(value))}.") from None
+
+
+def _capped(cap: int | None, arguments: dict[str, Any]) -> dict[str, Any]:
+    return arguments | {"max_output_bytes": min(cap, arguments.get("max_output_bytes") or cap)} if cap else arguments
+
+
+def _read_file(gateway: Methods, cap: int | None, arguments: dict[str, Any]) -> str:
+    return gateway.read(arguments.pop("file_path"), **_capped(cap, arguments)).render()
+
+
+def _read_files(gateway: Methods, cap: int | None, arguments: dict[str, Any]) -> str:
+    if not (paths := arguments["paths"]):
+        raise invalid("paths is empty.")
+    share = max(cap // len(paths), 16) if cap else None
+    results = gateway.read_many([{"path": path, "max_output_bytes": share} for path in paths])
+    return "\n".join(
+        f"==> {printable(str(path))} <==\n" + (f"# {result}\n" if isinstance(result, Refused) else result.render())
+        for path, result in zip(paths, results, strict=True)
+    )
+
+
+def _list_files(gateway: Methods, cap: int | None, arguments: dict[str, Any]) -> str:
+    result = gateway.list(**{"max_entries": 1000, **arguments})
+    sizes = list(accumulate(len(entry.path.encode()) + 2 for entry in result.entries))
+    if cap and (fit := bisect_right(sizes, cap)) < len(sizes):
+        notice = f"Stopped after {fit} entries. Narrow path, glob or depth."
+        result = msgspec.structs.replace(result, entries=result.entries[:fit], notices=[notice])
+    return result.render()
+
+
+def _search_files(gateway: Methods, cap: int | None, arguments: dict[str, Any]) -> str:
+    return gateway.grep(**_capped(cap, arguments)).render()
+
+
+def _verify_file(gateway: Methods, _: int | None, arguments: dict[str, Any]) -> str:
+    return gateway.verify(arguments.pop("file_path"), **arguments).render()
+
+
+_LINES = (
+    "Each line starts with its number and a tab. That gutter is not part of the file: leave it out when you quote or "
+    "edit. Lines that start with '# ' before and after the text are notes from the reader, such as how to continue."
+)
+_MOST = Argument("max_entries", int, "1 to 50000; default 1000")
+
+TOOLS = {
+    "read_file": Tool(
+        f"Read a text file: all of it, a window of lines, or only the lines that match `pattern`. {_LINES} "
+        "[masked:...] stands for a hidden credential; never write it back. A denial is final: do not work around it.",
+        [_FILE],
+        list(described(ReadOptions)),
+        _read_file,
+    ),
+    "read_files": Tool(
+        f"Read up to 256 text files in one call. One that is refused does not fail the others. {_LINES}",
+        [Argument("paths", list, "each relative to the workspace, or absolute")],
+        [],
+        _read_files,
+    ),
+    "list_files": Tool(
+        "List files and folders, recursively unless `depth` is given. Folders end in '/'. Leaves out what the "
+        "policy denies, and what git ignores unless `ignored` is true.",
+        [],
+        [_FOLDER, GLOB, DEPTH, *(_MOST if each.name == _MOST.name else each for each in described(ListOptions))],
+        _list_files,
+    ),
+    "search_files": Tool(
+        "Search the text of many files, line by line. Returns PATH:LINE:TEXT for each match; use read_file to see "
+        "what is around one. Leaves out what the policy denies, and what git ignores unless `ignored` is true.",
+        [Argument("pattern", str, "literal text, unless use_regex is true")],
+        [_FOLDER, GLOB, *described(GrepOptions)],
+        _search_files,
+    ),
+    "verify_file": Tool(
+        "Before you change a file, ask whether it is still as you read it. fresh: it is. stale: read it again. "
+        "unobserved: you have no complete, unmasked read of it. absent: it does not exist.",
+        [_FILE],
+        list(described(VerifyOptions)),
+        _verify_file,
+    ),
+}

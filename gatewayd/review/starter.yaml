@@ -1,0 +1,27 @@
+# A gatewayd policy. Keep it outside the workspace, where the agent cannot rewrite it.
+# `gatewayd policy check` finds mistakes in it; `gatewayd policy exposure` shows what it lets through.
+version: 1
+workspace: WORKSPACE
+
+# Gitignore patterns. Any match denies. Env files, private keys and credential folders are always denied.
+deny:
+  - "*.{sqlite,sqlite3,db}"
+  # - path: data/
+  #   except: [data/README.md]
+  #   reason: customer records
+
+secrets:
+  content: mask  # What to do with credentials inside readable files: mask, deny or allow.
+  # except: [.env.test]
+
+# Folders, files and globs outside the workspace that may be read.
+host_reads:
+  # - /usr/include
+
+# A file with several hard links is refused. pnpm and uv install packages that way.
+allow_hard_links: [node_modules/, .venv/]
+
+limits:
+  max_output_bytes: 200KiB
+  # max_file_bytes_for: {"*.csv": 64KiB}
+  # requests_per_second: 500
