@@ -6,6 +6,7 @@ import socket
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from gatewayd import __version__, places
@@ -23,6 +24,7 @@ from gatewayd.text.scanner import Scanner
 log = logging.getLogger("gatewayd")
 
 _POLL_SECONDS = 0.4
+_scanner = lru_cache(2)(Scanner)
 
 
 class Instance:
@@ -130,4 +132,4 @@ def scanner_for(policies: Sequence[Policy]) -> Scanner:
     """A scanner whose compiled rules are cached only where no agent could replace them."""
     cache = os.path.realpath(places.rule_cache())
     exposed = any(beneath(policy.roots.workspace, cache) is not None for policy in policies)
-    return Scanner(None if exposed else Path(cache))
+    return _scanner(None if exposed else Path(cache))

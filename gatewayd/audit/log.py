@@ -122,10 +122,16 @@ class Log:
 
     def _repair(self) -> None:
         """Drop a write that stopped short. Repeat one whose flush failed: the kernel may have discarded it."""
+        if os.fstat(self._file).st_size > self._offset:
+            self._leave_segment()
         os.ftruncate(self._file, self._offset)
         self._write(self._unflushed, self._offset - len(self._unflushed))
         os.fdatasync(self._file)
         self._dirty, self._unflushed = False, b""
+
+    def _leave_segment(self) -> None:
+        """Write no more to a segment that was cut back: a log shipper may have read past its new end."""
+        self._day = -1
 
     def _start_segment(self) -> None:
         try:
@@ -165,6 +171,7 @@ class Log:
             self._set_aside(segment)
         # Named after the tree's size, so those that a crash kept out of the log are found again.
         for path in sorted(self._folder.glob(f"{self._tree.size:012}-*.unsigned")):
+            self._leave_segment()
             tail = path.read_bytes()
             self.tails.append({"file": path.name, "bytes": len(tail), "sha256": hashlib.sha256(tail).hexdigest()})
 

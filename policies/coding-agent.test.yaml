@@ -1,0 +1,12 @@
+cases:
+  - {path: src/app.py, expect: allowed}
+  - {path: .env, expect: denied, rule: "secrets:.env"}
+  - {path: .env.test, expect: allowed}
+  - {path: dev.sqlite3, expect: denied}
+  - {path: data/customers.json, expect: denied, rule: "deny:/data/"}
+  - {path: data/README.md, expect: allowed}
+  - {path: src/data/loader.py, expect: allowed}
+  - {path: fixtures/orders.csv, expect: allowed, max_file_bytes: 64KiB}
+  - {path: /usr/include/stdio.h, expect: allowed}
+  - {path: /etc/passwd, expect: outside_workspace}
+  - {path: ../other/README.md, expect: outside_workspace}

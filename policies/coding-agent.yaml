@@ -1,0 +1,23 @@
+# An agent that works on one repository. Copy this file outside that repository and set `workspace`.
+# Env files, private keys and credential folders are denied without being named here.
+version: 1
+workspace: ~/project
+
+deny:
+  - "*.{sqlite,sqlite3,db}"
+  - path: /data/
+    except: [/data/README.md]
+    reason: customer records
+
+secrets:
+  except: [.env.test]  # It holds made-up values, and the tests are hard to follow without it.
+
+host_reads:
+  - /usr/include
+
+# pnpm and uv install packages as hard links.
+allow_hard_links: [node_modules/, .venv/]
+
+limits:
+  max_file_bytes_for:
+    "*.{csv,tsv}": 64KiB  # Enough to see the columns.
