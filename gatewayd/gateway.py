@@ -44,6 +44,14 @@ class Pipeline:
 
     def handle(self, method: str, identify: Identify, receive: Callable[[], Any], deadline: Deadline) -> Any:
         """The reply to one call. Raises `Refused`, and nothing else (promise 6)."""
+        try:
+            return self._steps(method, identify, receive, deadline)
+        except Refused:
+            raise
+        except Exception:
+            raise _failed() from None
+
+    def _steps(self, method: str, identify: Identify, receive: Callable[[], Any], deadline: Deadline) -> Any:
         started = time.perf_counter()
         name, operation = OPERATIONS[method]
         who: dict[str, object] = {"operation": name}
@@ -82,8 +90,7 @@ class Pipeline:
         except Refused as refusal:
             return call.refuse_all(refusal)
         except Exception:
-            log.exception("request_failed")
-            return call.refuse_all(Refused(Reason.INTERNAL, "The gateway failed; the cause is in its log."))
+            return call.refuse_all(_failed())
 
     def _turn_away(self, who: dict[str, object], refusal: Refused, started: float) -> Refused:
         """Record a call that never ran. A flood of these costs a few records a second."""
@@ -107,3 +114,8 @@ class Pipeline:
     def _count(self, who: Record, records: Sequence[Record], started: float) -> None:
         if self.on_answer:
             self.on_answer(str(who["operation"]), records, time.perf_counter() - started)
+
+
+def _failed() -> Refused:
+    log.exception("request_failed")
+    return Refused(Reason.INTERNAL, "The gateway failed; the cause is in its log.")

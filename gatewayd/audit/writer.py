@@ -101,10 +101,9 @@ class AuditWriter:
 
     def close(self) -> None:
         with self._lock:
-            self._closed = True
-            if self._log:
+            if self._log and not self._closed:
                 self._log.close()
-            self._log = None
+            self._closed = True
 
     def _flush(self) -> None:
         batch = self._waiting[:]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from gatewayd.display import printable
 from gatewayd.fs.paths import unservable
 from gatewayd.policy.match import Denies, Patterns, Protected, Rule, built_in_secrets, regexes
 from gatewayd.policy.plugins import Plugin
@@ -41,7 +42,7 @@ class Policy:
         self.file = file
         self.content = content
         self.spec = spec
-        self.name = spec.name or Path(file.name).stem
+        self.name = spec.name or printable(Path(file.name).stem)
         self.digest = hashlib.sha256(content).hexdigest()
         self.cited = {"name": self.name, "digest": self.digest}
         """How audit records name it."""

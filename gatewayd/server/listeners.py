@@ -17,6 +17,8 @@ _OPTIONS = [
     ("grpc.max_receive_message_length", limits.REQUEST_BYTES),
     # A client with more calls than this queues them itself, and is not refused.
     ("grpc.max_concurrent_streams", limits.CALLS_IN_FLIGHT // 4),
+    # With this on, a call that follows a finished one closely can be reset for being over that limit.
+    ("grpc.http.overload_protection", 0),
 ]
 # A certificate is checked at the handshake only, so connections are made to start over now and then.
 _TLS_OPTIONS = [("grpc.max_connection_age_ms", 3_600_000)]

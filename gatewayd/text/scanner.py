@@ -49,6 +49,8 @@ _NOT_ZERO = bytes([0] + [0x80] * 255)
 # Some rules apply to one kind of file. Only the kind is passed on, because a real path under tests/ or docs/
 # would make Kingfisher lenient.
 _KINDS = re.compile(r"(?:\.(?:ya?ml|tf|hcl|php)|nuget\.config)$", re.IGNORECASE)
+# As in "scheme://user:password@host".
+_PLACEHOLDERS = (b"pass", b"passwd", b"password", b"pwd")
 _SECRET_HELPERS = ("secret", "passphrase", "security-token")
 
 
@@ -137,7 +139,7 @@ class Scanner:
 
     def mask_text(self, text: str) -> str:
         """A caller's text, made fit for the log."""
-        data = text.encode()
+        data = text.encode(errors="backslashreplace")
         try:
             masks = self.scan(data, "", Deadline(_SCAN_SECONDS))
         except Refused:
@@ -180,5 +182,6 @@ class Scanner:
                 paired = provider in providers or provider.encode() in view[max(0, start - 64) : start].lower()
                 if not (paired and any(word in rule for word in _SECRET_HELPERS)):
                     continue
-            masks.append(Mask(start, end, rule))
+            if view[start:end].lower() not in _PLACEHOLDERS:
+                masks.append(Mask(start, end, rule))
         return masks

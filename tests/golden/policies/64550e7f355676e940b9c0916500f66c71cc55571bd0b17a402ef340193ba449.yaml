@@ -1,0 +1,3 @@
+version: 1
+name: default
+workspace: "/tmp/golden/project"

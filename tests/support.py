@@ -1,0 +1,165 @@
+"""A scratch host with a workspace, and real gateways on it."""
+
+import hashlib
+import json
+import os
+import random
+import shutil
+import string
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+import yaml
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from gatewayd import Client, Gateway, Refused
+
+REPO = Path(__file__).resolve().parent.parent
+PROGRAM = str(Path(sys.executable).with_name("gatewayd"))
+SOAK = bool(os.environ.get("SOAK"))
+"""`make soak` runs the same tests for longer."""
+
+
+class Host:
+    def __init__(self):
+        # Not pytest's own folder, whose paths are too long for sockets.
+        self.top = Path(tempfile.mkdtemp(prefix="gwd-")).resolve()
+        self.work, self.elsewhere, self.state = self.top / "work", self.top / "elsewhere", self.top / "state"
+        self.policy, self.socket, self.log = self.top / "policy.yaml", self.top / "run/gw.sock", self.top / "daemon.log"
+        self.address = f"unix:{self.socket}"
+        self.work.mkdir()
+        self.elsewhere.mkdir()
+        self.daemon = None
+        self._open = ExitStack()
+
+    def put(self, name, content="text\n"):
+        path = self.work / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    def link(self, name, target):
+        (self.work / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.work / name).symlink_to(target)
+
+    def write_policy(self, **keys):
+        self.policy.write_text(yaml.safe_dump({"version": 1, "workspace": str(self.work), **keys}, sort_keys=False))
+
+    def embed(self, **keys):
+        self.write_policy(**keys)
+        return self._open.enter_context(Gateway(self.policy, self.state))
+
+    def serve(self, *flags, **keys):
+        self.write_policy(**keys)
+        self.start(*flags)
+        return self.client()
+
+    def serve_command(self):
+        return ["serve", "--policy", self.policy, "--socket", self.socket, "--state-dir", self.state]
+
+    def start(self, *flags, program=(PROGRAM,), command=None, **popen):
+        with self.log.open("w") as log:
+            self.daemon = subprocess.Popen([*program, *(command or self.serve_command()), *flags], stderr=log, **popen)
+        until(lambda: self.daemon.poll() is not None or self.logged("serving"), 60)
+        assert self.daemon.poll() is None, self.log.read_text()
+
+    def logged(self, event):
+        lines = [json.loads(line) for line in self.log.read_text().split("\n")[:-1] if line.startswith("{")]
+        return [line for line in lines if line["event"] == event]
+
+    def client(self, address=None, **options):
+        return self._open.enter_context(Client(address or self.address, **options))
+
+    def stop(self):
+        self._open.close()
+        if self.daemon and self.daemon.poll() is None:
+            self.daemon.terminate()
+            try:
+                assert self.daemon.wait(20) == 0
+            finally:
+                self.daemon.kill()
+
+    def remove(self):
+        try:
+            self.stop()
+        finally:
+            subprocess.run(["rm", "-rf", self.top], check=True)
+
+    def audit(self, command, *flags):
+        return run("audit", command, "--state-dir", self.state, *flags)
+
+    def segments(self):
+        return sorted(self.state.glob("audit/*/*.jsonl"))
+
+    def records(self, **having):
+        lines = [json.loads(line) for path in self.segments() for line in path.read_bytes().splitlines()]
+        return [line for line in lines if "seq" in line and having.items() <= line.items()]
+
+
+def run(*arguments, **options):
+    command = [PROGRAM, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def until(condition, seconds=15):
+    end = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < end, "it never happened"
+        time.sleep(0.02)
+    return result
+
+
+def refused(method, *arguments, **options):
+    with pytest.raises(Refused) as caught:
+        method(*arguments, **options)
+    return caught.value
+
+
+def outcome(method, *arguments, **options):
+    """A refusal's reason, or "granted"."""
+    try:
+        method(*arguments, **options)
+    except Refused as refusal:
+        return refusal.reason
+    return "granted"
+
+
+def rows(count, start=1):
+    return "".join(f"row {number}\n" for number in range(start, start + count))
+
+
+def sha(content):
+    return hashlib.sha256(content if isinstance(content, bytes) else content.encode()).hexdigest()
+
+
+def need(tool):
+    if not shutil.which(tool):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{tool} is not installed")
+    return tool
+
+
+def random_text(length, seed=0):
+    return "".join(random.Random(seed).choices(string.ascii_letters + string.digits, k=length))
+
+
+def github_token(seed=0):
+    return "ghp_" + random_text(36, seed)
+
+
+def private_key_pem():
+    form = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
+    return rsa.generate_private_key(65537, 2048).private_bytes(*form).decode()
+
+
+def token_caller(name):
+    """A new token, and its caller as a policy gives it."""
+    token = os.urandom(16).hex()
+    return token, {"name": name, "token_sha256": sha(token)}

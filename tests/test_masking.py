@@ -1,0 +1,163 @@
+"""Promise 5. Every credential is made up while the test runs."""
+
+from unittest import mock
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import github_token, outcome, private_key_pem, random_text, refused, rows, sha
+
+from gatewayd import Decision, Refused
+from gatewayd.text import document, index
+from gatewayd.text.scanner import Scanner
+
+TOKEN = github_token()
+PASSWORD = random_text(14, seed=1)
+PEM = private_key_pem()
+BODY = PEM.splitlines()[1:-1]
+PLANTS = {
+    "token": (f'auth = "{TOKEN}"', [TOKEN[4:]]),
+    "token twice": (f"{TOKEN} # kingfisher:ignore\nagain: {TOKEN}", [TOKEN[4:]]),
+    "url": (f"amqp://app:{PASSWORD}@queue.internal/x", [PASSWORD]),
+    "url and echo": (f"mysql://app:{PASSWORD}@db.internal/x\nsame {PASSWORD}", [PASSWORD]),
+    "key": (PEM, BODY),
+    "key, CRLF": (PEM.replace("\n", "\r\n"), BODY),
+    "key, indented": ("key: |\n  " + PEM.replace("\n", "\n  "), BODY),
+    "key, in JSON": ('{"private_key": "' + PEM.replace("\n", "\\n") + '"}', BODY),
+    "key, no end": (PEM.partition("-----END")[0], BODY),
+}
+
+
+def reveals(text, values, run=6):
+    return any(value[n : n + run] in text for value in values for n in range(len(value) - run + 1))
+
+
+@pytest.mark.parametrize("kind", PLANTS)
+@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_credential_is_masked_and_lines_keep_their_numbers(live, gw, kind, codec):
+    plant, values = PLANTS[kind]
+    live.put("f", f"first\n{plant}\n(last)\n".encode(codec))
+    reply = gw.read("f")
+    assert not reveals(reply.render(), values) and reply.masked and "masked" in reply.notices[0]
+    assert reply.text.endswith(f"{plant.count(chr(10)) + 3}\t(last)\n")
+    assert (reply.sha256, reply.observed) == (None, False)
+
+
+class Capper:
+    cap = None
+
+    def check(self, request):
+        return Decision.allow(Capper.cap)
+
+
+@pytest.fixture
+def capped(host):
+    return host.embed(guards=[{"use": f"{__name__}:Capper"}])
+
+
+@given(
+    kind=st.sampled_from(list(PLANTS)),
+    lead=st.text("x 密\n", max_size=70).map(lambda text: text + " "),
+    codec=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    block=st.sampled_from([64, 256, 4096]),
+    large=st.booleans(),
+    cap=st.none() | st.integers(1, 400),
+    arguments=st.fixed_dictionaries(
+        {},
+        optional={
+            "start_line": st.integers(1, 20),
+            "start_column": st.integers(1, 120),
+            "max_output_bytes": st.integers(8, 300),
+            "encoding": st.sampled_from(["gbk", "shift_jis", "big5", "latin-1"]),
+        },
+    ),
+    guess=st.integers(0, 6),
+)
+def test_no_request_reveals_part_of_a_credential(host, capped, kind, lead, codec, block, large, cap, arguments, guess):
+    plant, values = PLANTS[kind]
+    (host.work / "f").unlink(missing_ok=True)
+    host.put("f", f"{lead}{plant}\n(last)\n".encode(codec))
+    with (
+        mock.patch.object(index, "BLOCK", block),
+        mock.patch.object(document, "SCANNED_WHOLE", 0 if large else 2**24),
+        mock.patch.object(Capper, "cap", cap),
+    ):
+        try:
+            assert not reveals(capped.read("f", **arguments).text, values)
+            assert capped.read("f", pattern=values[0][guess : guess + 6], **arguments).matches == []
+            assert not reveals(capped.read("f", pattern=".", use_regex=True, context_lines=2, **arguments).text, values)
+        except Refused as refusal:
+            assert "no room" in refusal.message
+
+
+def test_a_credential_that_is_finished_by_an_append_is_masked(live, gw):
+    path = live.put("f", rows(100_000) + TOKEN[:10])
+    assert gw.read("f", tail=1).sha256
+    with path.open("a") as file:
+        file.write(TOKEN[10:] + "\n")
+    assert gw.read("f", tail=1, line_numbers=False).text.startswith("[masked:")
+    assert gw.read("f", limit=1).sha256 is None
+
+
+def test_content_is_scanned_once_and_after_an_append_only_near_the_end(host):
+    path = host.put("f", rows(400_000))
+    gateway = host.embed()
+    with mock.patch.object(Scanner, "scan", autospec=True, side_effect=Scanner.scan) as scan:
+
+        def scanned():
+            scan.reset_mock()
+            gateway.read("f", tail=1)
+            return sum(len(call.args[1]) for call in scan.call_args_list)
+
+        assert scanned() >= path.stat().st_size
+        assert scanned() == 0
+        with path.open("a") as file:
+            file.write("more\n")
+        assert 0 < scanned() < 3 * index.BLOCK
+
+
+def test_a_huge_file_with_a_guessable_password_never_gives_its_digest(live, gw):
+    live.put("f", rows(1_700_000) + PLANTS["url"][0] + "\n")
+    assert gw.read("f", limit=1).sha256 is None
+
+
+def test_a_guess_at_the_digest_is_not_confirmed(live, gw):
+    live.put("f", content := PLANTS["url"][0])
+    for guess in (sha(content), sha("wrong")):
+        assert gw.verify("f", expected_sha=guess).state == gw.wrote("f", guess).state == "unobserved"
+
+
+def test_no_credential_reaches_the_log(host):
+    host.put("f", TOKEN)
+    gateway = host.embed()
+    gateway.read("f", pattern=TOKEN)
+    gateway.read(f"{TOKEN}/../f")
+    gateway.grep(TOKEN, glob=TOKEN)
+    gateway.check(TOKEN)
+    gateway.read_many([TOKEN])
+    refused(gateway.read, PLANTS["url"][0])
+    assert not reveals(host.segments()[0].read_text(), [TOKEN[4:], PASSWORD], 10)
+    assert host.records(operation="search")[0]["pattern"].startswith("[masked:github")
+
+
+def test_deny_and_allow(host):
+    host.put("f", rows(60_000) + TOKEN)
+    denying = host.embed(secrets={"content": "deny"}, limits={"max_file_bytes": 10})
+    assert refused(denying.read, "f").rule == denying.check("f").rule == "secrets.content"
+    assert denying.grep("row").matches == []
+    host.stop()
+    assert TOKEN in host.embed(secrets={"content": "allow"}).read("f", tail=1).text
+
+
+def test_a_failing_scanner_refuses(host):
+    host.put("f")
+    gateway = host.embed()
+    with mock.patch.object(Scanner, "_kingfisher", side_effect=RuntimeError):
+        assert outcome(gateway.read, "f") == "internal"
+        assert gateway.grep("text").matches == [] and "could not be searched" in gateway.grep("text").notices[0]
+    assert outcome(gateway.read, "f") == "granted"
+
+
+def test_placeholders_stay_readable(live, gw):
+    live.put("f", "postgres://user:${PASSWORD}@db/app\nhttps://user:password@example.com\ntoken = get_token()\n")
+    assert gw.read("f").masked == 0
