@@ -67,9 +67,9 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n
     ("text", "cause"),
     [
         ("#" * limits.POLICY_BYTES, "larger than"),
-        ("deny: " + "[" * 200_000, "nested"),
+        ("deny: " + "[" * 200_000, "nest"),
         (ALIASES, "aliases"),
-        ("deny: &a [*a]", "nested"),
+        ("deny: &a [*a]", "nest"),
     ],
     ids=["size", "nesting", "aliases", "cycle"],
 )

@@ -25,6 +25,7 @@ VERSION = 1
 NAME = re.compile(r"\d{12,}\.jsonl")
 LARGEST = 256 * 2**20
 RECORD = b'{"v":'
+_PREV = b',"prev":"'
 _HEAD = re.compile(rb'\{"head":(0|[1-9]\d{0,18}),"root":"([A-Za-z0-9+/]{43}=)","sig":"([A-Za-z0-9+/]{86}==)"\}')
 _encode = msgspec.json.Encoder().encode
 
@@ -164,12 +165,10 @@ class Segment:
         if header.segment != VERSION:
             raise Damage(self.path, 1, f"the format is version {header.segment}; this gatewayd reads {VERSION}")
         tree = self.tree_at(2**64)
-        unlinked = (
-            number
-            for number, line in enumerate(lines[:-1], 1)
-            if not line.startswith(RECORD) and not _follows(lines[number], line)
-        )
-        if next(unlinked, None) or (head.size, head.root) != (tree.size, tree.root()) or not _signed(header, head):
+        linked = [_follows(lines[n], line) for n, line in enumerate(lines[:-1], 1) if not line.startswith(RECORD)]
+        # The header has a `prev` too. One more than that means that a head was removed.
+        chained = all(linked) and stringzilla.count(self.signed, _PREV) == len(linked) + 1
+        if not chained or (head.size, head.root) != (tree.size, tree.root()) or not _signed(header, head):
             raise self._locate(header)
         return header, tree
 
@@ -185,6 +184,8 @@ class Segment:
                     return Damage(self.path, number, f"{seen} stands where record {tree.size} belongs")
                 if number == batch and not _follows(line, self.lines[number - 2]):
                     return Damage(self.path, number - 1, "this line or the next was changed")
+                if number != batch and _PREV in line:
+                    return Damage(self.path, number, "the head before this record is missing")
                 tree.extend([line])
             elif not (head := Head.parse(line)) or number == batch:
                 return Damage(self.path, number, f"record {tree.size} is missing, or this line does not belong")
@@ -197,7 +198,7 @@ class Segment:
 
 
 def _follows(record: bytes, line: bytes) -> bool:
-    return record.startswith(RECORD) and record.find(b',"prev":"%b",' % link(line).encode(), 0, 128) > 0
+    return record.startswith(RECORD) and record.find(_PREV + link(line).encode(), 0, 128) > 0
 
 
 def _signed(header: Header, head: Head) -> bool:

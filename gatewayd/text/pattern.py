@@ -15,6 +15,7 @@ _NOT_LETTERS = re.compile(rf"{_ESCAPE}|\(\?P?<\w+>|\(\?[a-zA-Z-]+", re.DOTALL)
 # With these, a block of lines does not match as each line alone would.
 _NEEDS_LONE_LINES = re.compile(r"\\[AzC]|\(\?[a-zA-Z]*-[a-zA-Z]*m")
 _FALSE_ALARMS = 8
+_TOO_COMPLEX = "The pattern is too complex. Use smaller repeat counts or character classes."
 
 
 class Pattern:
@@ -33,13 +34,15 @@ class Pattern:
             self._search = (regex := re2.compile(f"(?m){text}" * use_regex or text, options)).search
         except re2.error as error:
             cause = error.args[0].decode(errors="replace").partition(": ")[0]
+            if "too large" in cause:
+                raise invalid(_TOO_COMPLEX) from None
             raise invalid(
                 f"The pattern is not valid RE2 (which has no look-around or back-references): {cause}."
             ) from None
         finally:
             re2.purge()  # Its own cache would keep 128 patterns of any size.
         if regex.programsize > limits.REGEX_INSTRUCTIONS:
-            raise invalid("The pattern is too complex. Use smaller repeat counts or character classes.")
+            raise invalid(_TOO_COMPLEX)
         self._lone_lines = use_regex and bool(_NEEDS_LONE_LINES.search(text))
         uncased = not case_sensitive or (use_regex and bool(re.search(r"\(\?[a-zA-Z]*i", text)))
         self._needles = [
