@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+BENCH := .venv-bench
+SOAKED := races crashes limits masking paths policy discovery text_properties
+APP_PACKAGES := axios eslint express jest jsonwebtoken mongoose pg react react-dom typescript webpack
 
 .PHONY: setup demo test lint bench soak fuzz masking proto lock
 
@@ -24,6 +27,30 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# In an environment as a user has it: the development tools slow `import grpc` down. Needs ripgrep and npm.
+$(BENCH)/.ready: pyproject.toml requirements.lock
+	$(PYTHON) -m venv $(BENCH)
+	$(BENCH)/bin/pip install --quiet --constraint requirements.lock --editable '.[mcp,audit]'
+	npm install --silent --ignore-scripts --prefix $(BENCH)/peer @modelcontextprotocol/server-filesystem@2026.8.31
+	touch $@
+
+bench: $(BENCH)/.ready
+	PATH="$(abspath $(BENCH))/peer/node_modules/.bin:$$PATH" $(BENCH)/bin/python -m benchmarks.speed $(ONLY)
+
+masking: $(BENCH)/.ready
+	npm install --silent --ignore-scripts --prefix $(BENCH)/app $(APP_PACKAGES)
+	$(BENCH)/bin/python -m benchmarks.masking $(BENCH)/app/node_modules
+
+# About half an hour.
+soak: $(READY)
+	SOAK=1 $(BIN)/pytest -q -rP --timeout 0 $(patsubst %,tests/test_%.py,$(SOAKED))
+	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.load
+
+fuzz: $(READY)
+	$(BIN)/pip install --quiet atheris
+	for target in paths policies tickets segments; do $(BIN)/python tests/fuzz.py $$target -max_total_time=60 || exit; done
 
 proto: $(READY)
 	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=. --pyi_out=. gatewayd/v1/gateway.proto

@@ -8,6 +8,7 @@ can put another file in its place, and `confirm` asks the kernel where the inode
 import os
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from enum import Enum
 from stat import S_ISDIR, S_ISREG
 
@@ -120,9 +121,15 @@ class Node:
         """
         if S_ISREG(self.stat.st_mode):
             try:
-                with os.scandir(os.path.dirname(self.path)) as entries:
-                    next(entries, None)
+                folder = os.open(os.path.dirname(self.path), os.O_RDONLY | os.O_DIRECTORY)
             except PermissionError:
-                pass  # A folder that we may enter but not read: the place is still confirmed.
+                return  # A folder that we may enter but not read: the place is still confirmed.
             except OSError:
                 raise Changed from None
+            try:
+                with suppress(OSError):  # From its end, where the filesystem allows, there is nothing to copy.
+                    os.lseek(folder, 0, os.SEEK_END)
+                with os.scandir(folder) as entries:
+                    next(entries, None)
+            finally:
+                os.close(folder)

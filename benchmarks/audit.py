@@ -1,0 +1,51 @@
+"""The audit commands on a log of a million records."""
+
+import os
+import time
+from contextlib import suppress
+from unittest import mock
+
+from benchmarks.rig import PROGRAM, Row, process_status
+from gatewayd.audit.writer import AuditWriter
+
+RECORDS = 1_000_000
+
+
+def write_log(state):
+    """Each record under a signature of its own, which is the largest that such a log gets."""
+    writer = AuditWriter(state, None)
+    policy = {"name": "coding-agent", "digest": "5e" * 32}
+    with mock.patch("os.fdatasync", lambda _: None):
+        for n in range(RECORDS):
+            path = f"src/package{n % 97}/module{n % 4999}.py"
+            record = {"operation": "read", "outcome": "granted", "caller": f"agent-{n % 20}", "auth": "socket"}
+            record |= {"policy": policy, "session": f"task-{n // 1000}", "path": path, "resolved_path": f"/srv/project/{path}"}
+            if n % 50:
+                record |= {"device": 65024, "inode": 10**6 + n % 4999, "rule": "workspace", "lines": 80, "ranges": [[1, 80]]}
+                record |= {"bytes": 3000, "sha256": f"{n % 4999:064x}"}
+            else:
+                record |= {"outcome": "refused", "reason": "denied", "rule": "deny:src/"}
+            writer.append([record])
+    writer.close()
+    os.sync()
+
+
+def million_records(run):
+    write_log(state := run.top / "million")
+    for name, arguments, goal, right in (
+        ("verify", [], 10, lambda text: "1,000,000 signed records" in text),
+        ("query", ["--json", "--session", "task-777"], 2, lambda text: text.count("\n") == 1000),
+        ("query", ["--json", "--since", "2h", "--path", "module77.py"], 2, lambda text: text.count("\n") == 201),
+        ("report", ["--output", run.top / "report.html"], 15, lambda _: "980,000" in (run.top / "report.html").read_text()),
+    ):
+        with (shown := run.top / "shown").open("w") as file:
+            started, peak = time.perf_counter(), 0
+            process = run.spawn(PROGRAM, "audit", name, "--state-dir", state, *arguments, stdout=file)
+            while process.poll() is None:
+                with suppress(TypeError):  # It has just ended.
+                    peak = process_status(process.pid, "VmHWM")
+                time.sleep(0.02)
+        seconds = time.perf_counter() - started
+        assert process.returncode == 0 and right(shown.read_text())
+        flags = "".join(f" {each}" for each in arguments if str(each).startswith("--") and each != "--json")
+        yield Row(f"`audit {name}{flags}`, a million records, in {peak:.0f} MiB", seconds, goal, "its goal", 1, "s")
