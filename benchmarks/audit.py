@@ -19,9 +19,20 @@ def write_log(state):
         for n in range(RECORDS):
             path = f"src/package{n % 97}/module{n % 4999}.py"
             record = {"operation": "read", "outcome": "granted", "caller": f"agent-{n % 20}", "auth": "socket"}
-            record |= {"policy": policy, "session": f"task-{n // 1000}", "path": path, "resolved_path": f"/srv/project/{path}"}
+            record |= {
+                "policy": policy,
+                "session": f"task-{n // 1000}",
+                "path": path,
+                "resolved_path": f"/srv/project/{path}",
+            }
             if n % 50:
-                record |= {"device": 65024, "inode": 10**6 + n % 4999, "rule": "workspace", "lines": 80, "ranges": [[1, 80]]}
+                record |= {
+                    "device": 65024,
+                    "inode": 10**6 + n % 4999,
+                    "rule": "workspace",
+                    "lines": 80,
+                    "ranges": [[1, 80]],
+                }
                 record |= {"bytes": 3000, "sha256": f"{n % 4999:064x}"}
             else:
                 record |= {"outcome": "refused", "reason": "denied", "rule": "deny:src/"}
@@ -36,7 +47,12 @@ def million_records(run):
         ("verify", [], 10, lambda text: "1,000,000 signed records" in text),
         ("query", ["--json", "--session", "task-777"], 2, lambda text: text.count("\n") == 1000),
         ("query", ["--json", "--since", "2h", "--path", "module77.py"], 2, lambda text: text.count("\n") == 201),
-        ("report", ["--output", run.top / "report.html"], 15, lambda _: "980,000" in (run.top / "report.html").read_text()),
+        (
+            "report",
+            ["--output", run.top / "report.html"],
+            15,
+            lambda _: "980,000" in (run.top / "report.html").read_text(),
+        ),
     ):
         with (shown := run.top / "shown").open("w") as file:
             started, peak = time.perf_counter(), 0

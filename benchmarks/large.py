@@ -51,7 +51,9 @@ def windows(run, name="256 MiB", size=256 * MIB, goals=(1.5, 0.02, 0.5), rounds=
             file.write("one more line\n")
         os.sync()
 
-    for when, before, goal in zip(("first", "later", "after an append"), (new_copies(path), None, append), goals, strict=True):
+    for when, before, goal in zip(
+        ("first", "later", "after an append"), (new_copies(path), None, append), goals, strict=True
+    ):
         times = in_turns(
             rounds,
             lambda _: run.gw.read(path.name, start_line=lines - 5000, limit=100),
@@ -85,7 +87,9 @@ def searches(run):
         lambda _: run.gw.read(path.name, pattern=inputs.NEEDLE),
         lambda _: sha(path),
         before=new_copies(path),
-        check=lambda _, reply, digest: reply.sha256 == digest and len(reply.matches) == path.read_bytes().count(b"Deadlock"),
+        check=lambda _, reply, digest: (
+            reply.sha256 == digest and len(reply.matches) == path.read_bytes().count(b"Deadlock")
+        ),
     )
     yield Row("search 256 MiB, first", *times, "SHA", 7)
     for name, (arguments, goal) in SEARCHES.items():
@@ -116,7 +120,9 @@ def fairness(run):
     print(10, file=busy.stdin, flush=True)
     times = sample(10)
     assert int(busy.stdout.readline()) > 1
-    yield Row("read 4 KiB at p99, beside another caller's searches", quantiles(times, n=100)[98], idle, "idle median", 10)
+    yield Row(
+        "read 4 KiB at p99, beside another caller's searches", quantiles(times, n=100)[98], idle, "idle median", 10
+    )
     log.unlink()
 
 

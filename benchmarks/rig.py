@@ -35,7 +35,11 @@ class Row(NamedTuple):
 
     def __str__(self):
         ours, base = (f"{value:,.0f}" if value >= 100 else f"{value:.3g}" for value in (self.ours, self.base))
-        goal = "" if self.goal is None else f"{'≥ ' * (self.unit == '/s')}{self.goal:g}{'' if self.met else ', **missed**'}"
+        goal = (
+            ""
+            if self.goal is None
+            else f"{'≥ ' * (self.unit == '/s')}{self.goal:g}{'' if self.met else ', **missed**'}"
+        )
         return f"| {self.work} | {ours} {self.unit} | {self.against} | {base} {self.unit} | {self.ratio:.2g} | {goal} |"
 
 
@@ -108,10 +112,18 @@ class Rig(ExitStack):
         server = self.spawn(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
         def send(method, params, **numbered):
-            server.stdin.write(json.dumps({"jsonrpc": "2.0", "method": method, "params": params, **numbered}).encode() + b"\n")
+            server.stdin.write(
+                json.dumps({"jsonrpc": "2.0", "method": method, "params": params, **numbered}).encode() + b"\n"
+            )
             server.stdin.flush()
             return json.loads(server.stdout.readline())["result"] if numbered else None
 
-        send("initialize", {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "b", "version": "1"}}, id=0)
+        send(
+            "initialize",
+            {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "b", "version": "1"}},
+            id=0,
+        )
         send("notifications/initialized", {})
-        return lambda tool, **arguments: send("tools/call", {"name": tool, "arguments": arguments}, id=1)["content"][0]["text"]
+        return lambda tool, **arguments: send("tools/call", {"name": tool, "arguments": arguments}, id=1)["content"][0][
+            "text"
+        ]

@@ -54,7 +54,9 @@ def batches(run):
             len(groups),
             lambda n: run.gw.read_many([path for path, _ in groups[n]]),
             lambda _: [run.floor(4 * KIB) for _ in range(64)],
-            check=lambda n, replies, _: all(right(r, content) for r, (_, content) in zip(replies, groups[n], strict=True)),
+            check=lambda n, replies, _: all(
+                right(r, content) for r, (_, content) in zip(replies, groups[n], strict=True)
+            ),
         )
         yield Row(f"`read_many` of 64 x 4 KiB, per file, {when}", ours / 64, floor / 64, "floor", goal)
 
@@ -93,7 +95,8 @@ def decisions(run):
 def rules(run):
     files = inputs.slices(run.work / "rules", 1000, 4 * KIB, 7)
     gateways = [
-        run.client(run.daemon(f"rules{count}", deny=[f"**/team{n}/*.k{n}" for n in range(count)])[1]) for count in (5000, 49)
+        run.client(run.daemon(f"rules{count}", deny=[f"**/team{n}/*.k{n}" for n in range(count)])[1])
+        for count in (5000, 49)
     ]
     works = [lambda n, gateway=gateway: gateway.read(files[n][0]) for gateway in gateways]
     times = in_turns(len(files), *works, check=lambda n, *replies: all(right(reply, files[n][1]) for reply in replies))
@@ -114,7 +117,11 @@ def mcp(run):
     for size, goal in ((4, 2.5), (100, 1)):
         files = inputs.slices(run.work / f"mcp{size}", 400, size * KIB, 9)
         run.gw.read_many([{"path": path, "limit": 1} for path, _ in files[:256]])
-        for name, tool, target in (("embedded, first", ours, None), ("embedded, later", ours, goal), ("on a daemon", relayed, None)):
+        for name, tool, target in (
+            ("embedded, first", ours, None),
+            ("embedded, later", ours, goal),
+            ("on a daemon", relayed, None),
+        ):
             times = in_turns(
                 256 if tool is relayed else len(files),
                 lambda n, files=files, tool=tool: tool("read_file", file_path=files[n][0]),

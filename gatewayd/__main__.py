@@ -1,3 +1,3 @@
-from gatewayd.cli import main
+from gatewayd.cli import program
 
-raise SystemExit(main())
+raise SystemExit(program())

@@ -87,6 +87,7 @@ class Instance:
             if self._stopping:
                 return
             try:
+                self.scanner.cancel_overdue()
                 self.audit.tick()
                 if asked or self.source.changed():
                     self._reload(again=asked)

@@ -1,6 +1,7 @@
 """The command line. A command's module is imported only when it is run, so that clients start fast."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -24,7 +25,17 @@ _COMMANDS = {
     "audit": ("audit", "verify, query and export the audit log"),
     "token": ("token", "make a bearer token for a caller"),
 }
+_BRIEF = ("read", "check", "verify", "hook")
 _EPILOG = "Exit status: 0 done, 1 refused or failed, 2 wrong usage. `gatewayd COMMAND --help` tells more."
+
+
+def program() -> int:
+    """`main` for a process of its own, where a fifth of a client's time would go to collecting imports' garbage."""
+    if sys.argv[1:2] and sys.argv[1] in _BRIEF:
+        gc.disable()
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

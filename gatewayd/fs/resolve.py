@@ -42,7 +42,7 @@ def resolve(root: str, rest: str, respell: Callable[[str], str]) -> Node | Nowhe
     try:
         for _ in range(_STEPS):
             if here < 0:
-                here = os.open(root, PIN)
+                here, is_folder = _pin(root, None, bool(ahead))
             elif ahead[-1] == "..":
                 if not behind:
                     return Nowhere(root, Absence.ESCAPED, trail)
@@ -53,9 +53,12 @@ def resolve(root: str, rest: str, respell: Callable[[str], str]) -> Node | Nowhe
                 here = _leave(here)
                 continue
             else:
-                parent, here = here, os.open(ahead[-1], PIN, dir_fd=here)
+                parent = here
+                here, is_folder = _pin(ahead[-1], parent, len(ahead) > 1)
                 os.close(parent)
                 behind.append(ahead.pop())
+            if is_folder:
+                continue
             stat = os.fstat(here)
             if not ahead:
                 node, here = Node(here, join(root, "/".join(behind)), stat, trail), -1
@@ -84,6 +87,16 @@ def resolve(root: str, rest: str, respell: Callable[[str], str]) -> Node | Nowhe
     finally:
         if here >= 0:
             os.close(here)
+
+
+def _pin(name: str, parent: int | None, expect_folder: bool) -> tuple[int, bool]:
+    """A descriptor of the entry itself, and whether it is known to be a folder, which spares a system call."""
+    if expect_folder:
+        try:
+            return os.open(name, PIN | os.O_DIRECTORY, dir_fd=parent), True
+        except NotADirectoryError:
+            pass
+    return os.open(name, PIN, dir_fd=parent), False
 
 
 def child(folder: Node, name: str) -> Node | None:

@@ -1,5 +1,6 @@
 """`gatewayd serve`, from the first check to a clean stop."""
 
+import ctypes
 import gc
 import logging
 import os
@@ -27,6 +28,7 @@ from gatewayd.server.tls import Certificates
 log = logging.getLogger("gatewayd")
 
 _CHECKPOINT_SECONDS = 60
+_M_ARENA_MAX = -8
 
 
 @dataclass(frozen=True)
@@ -137,8 +139,11 @@ def _tune_process() -> None:
     sys.dont_write_bytecode = True
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    with suppress(AttributeError):  # glibc only
+        # With an arena for each thread, every one of them would keep the buffers of its largest scan.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     # A small read gives up the GIL at each system call. Next to a busy search it would wait 5 ms each time.
-    sys.setswitchinterval(0.0001)
+    sys.setswitchinterval(0.001)
 
 
 def _supervisor() -> socket.socket:

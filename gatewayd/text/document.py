@@ -8,6 +8,7 @@ import os
 import time
 from bisect import bisect_left
 from collections.abc import Iterator
+from functools import partial
 from operator import attrgetter
 
 import stringzilla
@@ -24,7 +25,7 @@ from gatewayd.text.scanner import Scanner, marker
 
 SCANNED_WHOLE = 16 * MIB
 _SNIFFED = 8 * KIB
-_ALWAYS_CHECKED = 4  # blocks
+_ALWAYS_CHECKED = 1 * MIB
 
 
 class Library:
@@ -37,6 +38,11 @@ class Library:
 
 class Document:
     """Raises `Changed`, here or later, if the file is not what its index says. Call `finish` last."""
+
+    lossy = False
+    _first: bytes | None = None
+    _held = (-1, b"")
+    _scans: Masking | None = None
 
     def __init__(
         self,
@@ -53,35 +59,27 @@ class Document:
     ) -> None:
         self._library = library
         self._read = read
+        self._kind = kind
+        self._masked = secrets != "allow"
         self._stamp = (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
         self._key = (stat.st_dev, stat.st_ino, encoding.name, kind)
-        self._first: bytes | None = None
-        self._held: tuple[int, bytes] = (-1, b"")
         self.deadline = deadline
         self.size = size = stat.st_size
         self.capped = size > cap
-        self.lossy = False
-        self._end = min(size, cap)
+        self._end = cap if self.capped else size
         whole = size <= SCANNED_WHOLE or secrets == "deny"
-        self._weight = 0
         self._index = index = self._current_index(size if whole else min(size, cap + masking.MARGIN), encoding, afresh)
         self.encoding = index.encoding
-        self._masking = None if secrets == "allow" else Masking(index, self._reread, library.scanner, kind, deadline)
-        if self._old_end:
-            Masking(index, read, library.scanner, kind, deadline).inherit(self._old_end)
-        try:
+        if self._masked and index.scanned not in (secrets, "whole"):
             self._opening_scan(secrets, whole)
-        except Changed:
-            index.stamp = None
-            raise
-        finally:
-            self._remember()
+        if secrets == "deny" and index.rules:
+            raise Refused(Reason.DENIED, "The file holds a credential, so the policy denies it.", "secrets.content")
         self._measure()
 
     @property
     def credentials(self) -> frozenset[str]:
         """The rules that have found something in the file so far."""
-        return self._index.rules if self._masking else frozenset()
+        return self._index.rules if self._masked else frozenset()
 
     @property
     def digest(self) -> str:
@@ -124,12 +122,17 @@ class Document:
             index = self._index
             if now.st_size < self.size or index.intact(self._read, now.st_size, self.deadline) < len(index.blocks):
                 raise Changed
-        self._remember()
+        if self._scans:
+            self._remember(self._index)
 
-    def _remember(self) -> None:
-        if (weight := self._index.weight()) != self._weight:
-            self._weight = weight
-            self._library.indexes.put(self._key, self._index, weight)
+    def _remember(self, index: Index) -> None:
+        self._library.indexes.put(self._key, index, index.weight())
+
+    def _masking(self) -> Masking:
+        if not self._scans:
+            read = self._read if self._first is None else partial(_at_hand, self._first)
+            self._scans = Masking(self._index, read, self._library.scanner, self._kind, self.deadline)
+        return self._scans
 
     def _reread(self, offset: int, length: int) -> bytes:
         """Reads, sparing a file of one block a second trip to the disk."""
@@ -141,38 +144,39 @@ class Document:
 
     def _current_index(self, extent: int, encoding: Encoding, afresh: bool) -> Index:
         old = self._library.indexes.get(self._key)
-        self._old_end = 0
-        trusted = old and len(old.blocks) > _ALWAYS_CHECKED and not afresh
-        if old and trusted and old.extent == extent and old.stamp == self._stamp:
-            self._weight = old.weight()
+        if old and old.stamp == self._stamp and old.extent == extent and not afresh:
             return old
-        settled = _settled(self._stamp[2])
+        # A small file is checked against its index every time. A large one is, unless its times vouch for it.
+        stamp = self._stamp if extent > _ALWAYS_CHECKED and _settled(self._stamp[2]) else None
         intact = old.intact(self._reread, extent, self.deadline) if old else 0
         if old and old.extent == extent and intact == len(old.blocks):
-            index, self._weight = old, old.weight()
-        else:
-            head = self._reread(0, extent if extent <= 32 * _SNIFFED else 2 * _SNIFFED)[: 2 * _SNIFFED]
-            encoding = encoding.unless_bom(head)
-            if b"\0" in (encoding.to_utf8(head)[0] if encoding.wide else head)[:_SNIFFED]:
-                raise Binary
-            grown = old if old and old.extent <= extent and 0 < len(old.blocks) - 1 <= intact else None
-            index = Index(self._reread, extent, encoding, grown, self.deadline)
-            self._old_end = grown.blocks[-1].start if grown else 0
-        index.stamp = self._stamp if settled else None
+            old.stamp = stamp
+            return old
+        self._library.indexes.drop(self._key)
+        head = self._reread(0, extent if extent <= 32 * _SNIFFED else 2 * _SNIFFED)[: 2 * _SNIFFED]
+        encoding = encoding.unless_bom(head)
+        if (encoding.to_utf8(head)[0] if encoding.wide else head).find(b"\0", 0, _SNIFFED) >= 0:
+            raise Binary
+        grown = old if old and old.extent <= extent and 0 < len(old.blocks) - 1 <= intact else None
+        index = Index(self._reread, extent, encoding, grown, self.deadline)
+        if grown:
+            Masking(index, self._read, self._library.scanner, self._kind, self.deadline).inherit(grown.blocks[-1].start)
+        index.stamp = stamp
+        self._remember(index)
         return index
 
     def _opening_scan(self, secrets: str, whole: bool) -> None:
-        index = self._index
-        if self._masking and index.scanned not in (secrets, "whole"):
-            if secrets == "deny":
-                self._masking.scan_all(until_found=True)
-            elif whole:
-                self._masking.scan_all(until_found=False)
+        try:
+            if whole:
+                self._masking().scan_all(until_found=secrets == "deny")
             else:
-                self._masking.scan_suspects()
-            index.scanned = "whole" if secrets == "mask" and whole else secrets
-        if secrets == "deny" and index.rules:
-            raise Refused(Reason.DENIED, "The file holds a credential, so the policy denies it.", "secrets.content")
+                self._masking().scan_suspects()
+            self._index.scanned = "whole" if secrets == "mask" and whole else secrets
+        except Changed:
+            self._index.stamp = None
+            raise
+        finally:
+            self._remember(self._index)
 
     def _measure(self) -> None:
         blocks = self._index.blocks
@@ -199,7 +203,8 @@ class Document:
         try:
             # A file of one block was checked a moment ago, and those very bytes are at hand.
             raw = self._first if self._first and len(index.blocks) == 1 else block.load(self._read)
-            masks = self._masking.masks(number, raw) if self._masking else []
+            clean = block.masks == () and not index.rules
+            masks = self._masking().masks(number, raw) if self._masked and not clean else []
         except Changed:
             index.stamp = None
             raise
@@ -217,6 +222,10 @@ class Document:
         self.lossy |= lossy
         self._held = (number, text if number else text.removeprefix(BOM))
         return self._held[1]
+
+
+def _at_hand(content: bytes, offset: int, length: int) -> bytes:
+    return content[offset : offset + length]
 
 
 def _lines_through(block: Block) -> int:

@@ -45,19 +45,18 @@ def window(document: Document, first: int, last: int, column: int, cap: int, num
         return Page()
     count = last - first + 1
     if size + count * gutter_bytes(last, numbered) <= cap:
-        return Page(_numbered(text.split(b"\n"), first, count) if numbered else text, [(first, last)])
-    lines = text[:cap].split(b"\n")
-    lengths = [0, *accumulate(map(len, lines[:-1]))]
+        return Page(_numbered(text, first, count) if numbered else text, [(first, last)])
+    lengths = [0, *accumulate(map(len, text[:cap].split(b"\n")[:-1]))]
     count = bisect_right(
         range(1, len(lengths)), cap, key=lambda n: lengths[n] + n * (1 + gutter_bytes(first + n - 1, numbered))
     )
     if count:
-        text = _numbered(lines, first, count) if numbered else b"\n".join(lines[:count]) + b"\n"
-        return Page(text, [(first, first + count - 1)], first + count)
+        text = text[: lengths[count] + count]
+        return Page(_numbered(text, first, count) if numbered else text, [(first, first + count - 1)], first + count)
     part = text[: whole_utf8(text, max(0, cap - gutter_bytes(first, numbered) - 1))]
     if not part:
         raise too_small()
-    text = _numbered([part], first, 1) if numbered else part + b"\n"
+    text = _numbered(part + b"\n", first, 1) if numbered else part + b"\n"
     return Page(text, [(first, first)], first, column + len(part.decode()))
 
 
@@ -69,20 +68,18 @@ def too_small() -> Refused:
     return invalid("max_output_bytes leaves no room for even one character. Raise it, or leave it unset.")
 
 
-def _numbered(lines: list[bytes], first: int, count: int) -> bytes:
+def _numbered(text: bytes, first: int, count: int) -> bytes:
+    """`text` is `count` whole lines. It becomes a format, which is quicker than splitting it and joining it again."""
     width = len(str(first + count - 1))
     gutters: list[bytes] = []
     for page in range(first // _GUTTERS, (first + count - 1) // _GUTTERS + 1):
         gutters += _gutters(page, width)
     skipped = first % _GUTTERS
-    parts = [b"\n"] * (2 * count + 1)
-    parts[0:-1:2] = gutters[skipped : skipped + count]
-    parts[1::2] = lines[:count]
-    parts[0] = parts[0][1:]
-    return b"".join(parts)
+    return (b"%b" + text.replace(b"%", b"%%").replace(b"\n", b"\n%b", count - 1)) % tuple(
+        gutters[skipped : skipped + count]
+    )
 
 
 @lru_cache(256)
 def _gutters(page: int, width: int) -> list[bytes]:
-    """Ready-made gutters, each after the newline of the line before. Formatting them anew is five times slower."""
-    return [b"\n%*d\t" % (width, number) for number in range(page * _GUTTERS, (page + 1) * _GUTTERS)]
+    return [b"%*d\t" % (width, number) for number in range(page * _GUTTERS, (page + 1) * _GUTTERS)]

@@ -112,6 +112,13 @@ class Scanner:
         self._cache_dir = cache_dir
         self._loaded: kingfisher_sdk.Scanner | None = None
         self._loading = threading.Lock()
+        self._running: dict[kingfisher_sdk.CancellationToken, Deadline] = {}
+
+    def cancel_overdue(self) -> None:
+        """Call it a few times a second. Kingfisher's own timeout would make every scan half as slow again."""
+        for token, deadline in self._running.copy().items():
+            if not deadline.remaining():
+                token.cancel()
 
     def load(self) -> kingfisher_sdk.Scanner:
         """Compiling the rules takes seconds the first time, and a fraction of one from the cache."""
@@ -167,8 +174,11 @@ class Scanner:
 
     def _kingfisher(self, view: bytes, kind: str, deadline: Deadline) -> list[Mask]:
         scanner = self._loaded or self.load()
-        timeout = max(0.001, min(_SCAN_SECONDS, deadline.remaining()))
-        findings = scanner.scan_input(kingfisher_sdk.ScanInput(f"file{kind}", view), timeout=timeout)
+        self._running[token := kingfisher_sdk.CancellationToken()] = deadline
+        try:
+            findings = scanner.scan_input(kingfisher_sdk.ScanInput(f"file{kind}", view), cancellation=token)
+        finally:
+            del self._running[token]
         if not findings:
             return []
         named = [(finding, finding.rule_id.partition(".")[2].removeprefix("secrets/")) for finding in findings]
