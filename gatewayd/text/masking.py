@@ -17,7 +17,7 @@ from gatewayd.text.index import Block, Index, Read
 from gatewayd.text.scanner import Mask, Scanner, marker, merged
 
 MARGIN = 64 * KIB
-_RUN = 8
+_RUN = 4
 _KEPT_MASKS = 20_000
 # A found value is also masked where it recurs without the context that gave it away. A short one is not:
 # with the password "postgres", the masks themselves would tell it.

@@ -9,6 +9,9 @@ import logging
 import re
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +25,9 @@ from gatewayd.errors import Reason, Refused
 log = logging.getLogger("gatewayd")
 
 _SCAN_SECONDS = 10.0
+_QUICK_SECONDS = 0.1
+_PROBES = 500
+_SPAN = itemgetter("start_offset", "end_offset")
 
 
 class Mask(NamedTuple):
@@ -76,11 +82,11 @@ def merged(masks: list[Mask]) -> list[Mask]:
 
 def may_hold_guessable(data: bytes) -> bool:
     """A quick test for the kind of credential that a file's digest would let someone guess: a password in a URL."""
-    return b"@" in data and any(_url_passwords(view) for view, _ in _views(data))
+    return b"@" in data and any(next(_url_passwords(view), None) for view, _ in _views(data))
 
 
-def _url_passwords(view: bytes) -> list[re2._Match]:
-    return list(_URL_PASSWORD.finditer(view)) if b"@" in view and stringzilla.contains(view, b"://") else []
+def _url_passwords(view: bytes) -> Iterator[re2._Match]:
+    return iter(_URL_PASSWORD.finditer(view) if b"@" in view and stringzilla.contains(view, b"://") else ())
 
 
 def _views(data: bytes) -> Iterator[tuple[bytes, int]]:
@@ -113,6 +119,7 @@ class Scanner:
         self._loaded: kingfisher_sdk.Scanner | None = None
         self._loading = threading.Lock()
         self._running: dict[kingfisher_sdk.CancellationToken, Deadline] = {}
+        self._crowded = threading.Lock()
 
     def cancel_overdue(self) -> None:
         """Call it a few times a second. Kingfisher's own timeout would make every scan half as slow again."""
@@ -159,12 +166,12 @@ class Scanner:
         masks = self._kingfisher(view, kind, deadline)
         if stringzilla.contains(view, b"PRIVATE KEY"):
             masks += [Mask(found.start(), found.end(), "private-key") for found in _OPEN_KEY.finditer(view)]
-        if urls := _url_passwords(view):
+        found = _url_passwords(view)
+        while urls := list(islice(found, _PROBES)):
             # Kingfisher knows few schemes, but it does know a placeholder from a password. So it judges each
             # user and password in a URL of a form that it knows.
             lines = [b"https://%b:%b@db.internal\n" % (url[1], url[2].replace(b"@", b"%40")) for url in urls]
-            probe = b"".join(lines)
-            real = {mask.start for mask in self._kingfisher(probe, "", deadline)}
+            real = {mask.start for mask in self._kingfisher(b"".join(lines), "", deadline)}
             offset = 0
             for url, line in zip(urls, lines, strict=True):
                 if offset + line.index(b":", len("https:")) + 1 in real:
@@ -173,7 +180,18 @@ class Scanner:
         return masks
 
     def _kingfisher(self, view: bytes, kind: str, deadline: Deadline) -> list[Mask]:
+        """A scan is slow when it finds much, and each finding takes kilobytes. So slow scans go one at a time."""
         scanner = self._loaded or self.load()
+        with suppress(RuntimeError):  # Which is how a cancelled scan ends.
+            return self._findings(scanner, view, kind, Deadline(_QUICK_SECONDS))
+        while not self._crowded.acquire(timeout=0.1):
+            deadline.check()
+        try:
+            return self._findings(scanner, view, kind, deadline)
+        finally:
+            self._crowded.release()
+
+    def _findings(self, scanner: kingfisher_sdk.Scanner, view: bytes, kind: str, deadline: Deadline) -> list[Mask]:
         self._running[token := kingfisher_sdk.CancellationToken()] = deadline
         try:
             findings = scanner.scan_input(kingfisher_sdk.ScanInput(f"file{kind}", view), cancellation=token)
@@ -185,7 +203,7 @@ class Scanner:
         providers = {rule.partition("-")[0] for finding, rule in named if finding.visible}
         masks = []
         for finding, rule in named:
-            start, end = finding.location["start_offset"], finding.location["end_offset"]
+            start, end = _SPAN(finding.location)
             if not finding.visible:
                 # A hidden finding is one part of a pair. Most are ids, but some, like AWS's, are the secret part.
                 provider = rule.partition("-")[0]
