@@ -10,13 +10,17 @@ def _x(ratio):
     return _LEFT + (log10(min(max(ratio, 0.005), 20)) - log10(0.005)) / log10(4000) * _WIDTH
 
 
+def _plain(text):
+    return escape(text.replace("`", ""))
+
+
 def chart(rows):
     rows = [row for row in rows if row.goal and row.unit == "ms"]
     height = _STEP * len(rows) + 60
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 980 {height}" font-family="sans-serif" font-size="12">',
         '<rect width="100%" height="100%" fill="white"/>',
-        '<text x="10" y="18">Time as a multiple of the baseline (log scale; left is faster). The tick is the goal.</text>',
+        '<text x="10" y="18">Time as a multiple of the baseline; left is faster. A tick marks the goal.</text>',
     ]
     for mark in (0.01, 0.1, 1, 10):
         parts.append(f'<path d="M{_x(mark):.0f} 28V{height - 26}" stroke="{"#555" if mark == 1 else "#ddd"}"/>')
@@ -24,9 +28,9 @@ def chart(rows):
     for number, row in enumerate(rows):
         y, colour = 42 + number * _STEP, "#3572b0" if row.met else "#d9631e"
         parts += [
-            f'<text x="{_LEFT - 8}" y="{y + 4}" text-anchor="end">{escape(row.work.replace("`", ""))}</text>',
+            f'<text x="{_LEFT - 8}" y="{y + 4}" text-anchor="end">{_plain(row.work)}</text>',
             f'<path d="M{_x(1):.0f} {y}H{_x(row.ratio):.0f}" stroke="{colour}" stroke-width="10"/>',
             f'<path d="M{_x(row.goal):.0f} {y - 8}v16" stroke="black" stroke-width="2"/>',
-            f'<text x="{_LEFT + _WIDTH - 10}" y="{y + 4}">{row.ratio:.2g}x {escape(row.against.replace("`", ""))}</text>',
+            f'<text x="{_LEFT + _WIDTH - 10}" y="{y + 4}">{row.ratio:.2g}x {_plain(row.against)}</text>',
         ]
     return "\n".join([*parts, "</svg>\n"])

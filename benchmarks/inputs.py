@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 STDLIB = Path(sysconfig.get_path("stdlib"))
+WORDS = "accepted closed user order cart payment cache miss hit retry upstream session shard replica queue"
 NEEDLE = "Deadlock detected in worker"
 
 
@@ -31,7 +32,7 @@ def slices(folder, count, size, seed=0, change=lambda text: text):
 def log(path, size, seed=0, change=lambda text: text):
     """A server's log with `NEEDLE` on one line of each 8 MiB. Returns how many lines it has."""
     chance = random.Random(seed)
-    words = ["accepted", "closed", "user", "order", "cart", "payment", "cache", "miss", "hit", "retry", "upstream", "session", "shard", "replica", "queue"]
+    words = WORDS.split()
     lines = [
         f"2027-01-{n % 28 + 1:02}T{n % 24:02}:{n % 60:02}:{n * 7 % 60:02}.{n % 1000:03}Z "
         f"{chance.choice(['INFO'] * 8 + ['WARN', 'ERROR'])} request={chance.getrandbits(48):012x} "

@@ -19,7 +19,9 @@ def cases(rig, gw):
         return name
 
     def folder(name, size):
-        return [put(f"{name}{size}/{n}.txt") for n in range(size)][0].partition("/")[0]
+        for number in range(size):
+            put(f"{name}{size}/{number}.txt")
+        return f"{name}{size}"
 
     def ignored(size):
         top = folder(f"ignored{size}-", 50)
