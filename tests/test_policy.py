@@ -77,6 +77,8 @@ def test_the_smallest_cap_applies_under_any_spelling(host):
         ("deny:\n  - *.pem", 4, "quotes"),
         ("deny:\n  - #draft", 4, "quotes"),
         ("deny:\n  - !keep", 4, "except"),
+        ("```", 3, "fence"),
+        ("name:\u00a0a\ndeny: []", 4, "no-break space"),
         ("deny: a", 3, "must be a list"),
         ("deny:\n\t- a", 4, "tabs"),
         ("deny: [a//b]", 3, "match nothing"),
@@ -103,7 +105,7 @@ def test_a_mistake_is_reported_with_its_line(host, text, line, hint):
 
 @pytest.mark.parametrize("codec", ["utf-8-sig", "utf-16"])
 def test_a_policy_saved_by_notepad(host, codec):
-    text = "version: 1 \r\nworkspace: work\r\nhost_reads:\r\ndeny:\r\n  - path: données/  \r\n    reason: privé\r\n"
+    text = "version: '1' \r\nworkspace: work\r\nhost_reads:\r\ndeny:\r\n  - path: données/  \r\n    reason: privé\r\n"
     host.policy.write_bytes(text.encode(codec))
     with Gateway(host.policy, host.state) as gateway:
         assert "privé" in refused(gateway.read, "données/a").message

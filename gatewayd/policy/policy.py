@@ -52,7 +52,7 @@ class Policy:
         self._denies = Denies(
             [
                 (
-                    Rule(f"deny:{deny.path}", deny.reason.strip(), self.source("deny", number)),
+                    Rule(f"deny:{deny.path}", (deny.reason or "").strip(), self.source("deny", number)),
                     list(regexes(deny.path, roots)),
                     [expression for pattern in deny.excepted for expression in regexes(pattern)],
                 )

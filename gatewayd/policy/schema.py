@@ -20,6 +20,10 @@ def _size(value: object) -> object:
     return int(Decimal(found[1]) * _UNITS[found[2] or ""])
 
 
+def _unquoted(value: object) -> object:
+    return int(value) if isinstance(value, str) and re.fullmatch("[0-9]{1,18}", value) else value
+
+
 def _pattern(value: str) -> str:
     try:
         globs.spellings(value)
@@ -70,7 +74,7 @@ class Deny(Section):
     """A gitignore pattern. Letter case is ignored."""
     excepted: list[Pattern] = Field(default_factory=list, alias="except")
     """Paths that this rule spares. Other rules still apply to them."""
-    reason: str = ""
+    reason: str | None = None
     """Shown in the refusal."""
 
 
@@ -92,7 +96,7 @@ class Limits(Section):
     """Only this much of a file is ever served."""
     max_file_bytes_for: dict[Pattern, Size] = Field(default_factory=dict)
     """Lower caps by pattern. The smallest that matches applies."""
-    requests_per_second: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    requests_per_second: Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_unquoted)] | None = None
     """For each caller."""
     bytes_per_minute: Size | None = None
     """Text released to each caller."""
@@ -128,7 +132,7 @@ class Caller(Section):
 class PolicyFile(Section):
     """A gatewayd policy."""
 
-    version: Literal[1]
+    version: Annotated[Literal[1], BeforeValidator(_unquoted)]
     name: Name | None = None
     """Default: the file's stem."""
     workspace: Text

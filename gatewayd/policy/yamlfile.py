@@ -16,6 +16,13 @@ M = TypeVar("M", bound=BaseModel)
 Place = tuple[str | int, ...]
 
 _QUOTE = 'a pattern that starts with * [ { ! or # must be in quotes, as in "*.pem"'
+# What the line of a syntax error, or the one before it, may show.
+_SLIPS = (
+    (rb"(?m)^ *\t", "indent with spaces, not tabs"),
+    (rb"(?m)^```", "remove the Markdown fence"),
+    (rb"\xc2\xa0", "there is a no-break space here or on the line before; retype it"),
+    (rb"[-:,\[] *[*\[{!].*$", _QUOTE),
+)
 
 
 class YamlFile:
@@ -38,9 +45,9 @@ class YamlFile:
             raise self._fatal(line, f"{error.reason}; save the file as UTF-8") from None
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line if error.problem_mark else 0
-            text = b"".join(content.splitlines()[line : line + 1]).replace(b"\0", b"")
-            hint = f"; {_QUOTE}" if re.search(rb"[-:,\[]\s*[*\[{!]", text) else ""
-            hint = "; indent with spaces, not tabs" if re.match(rb" *\t", text) else hint
+            lines = content.replace(b"\0", b"").splitlines()
+            text = b"\n".join(lines[max(0, line - 1) : line + 1])
+            hint = next((f"; {advice}" for sign, advice in _SLIPS if re.search(sign, text)), "")
             raise self._fatal(line + 1, f"not valid YAML: {error.problem}{hint}") from None
 
     def line(self, *place: str | int) -> int:
