@@ -29,7 +29,7 @@ SOAK = bool(os.environ.get("SOAK"))
 class Host:
     def __init__(self):
         # Not pytest's own folder, whose paths are too long for sockets.
-        self.top = Path(tempfile.mkdtemp(prefix="gwd-")).resolve()
+        self.top = Path(tempfile.mkdtemp(prefix="gwd-", dir="/tmp")).resolve()
         self.work, self.elsewhere, self.state = self.top / "work", self.top / "elsewhere", self.top / "state"
         self.policy, self.socket, self.log = self.top / "policy.yaml", self.top / "run/gw.sock", self.top / "daemon.log"
         self.address = f"unix:{self.socket}"

@@ -52,9 +52,10 @@ def test_a_file_cannot_drive_the_terminal(live):
     os.close(theirs)
 
 
-def test_a_new_token_comes_with_its_hash():
+def test_a_new_token_comes_with_its_hash_and_is_masked_in_files(live, gw):
     made = json.loads(run("token", "new", "--json").stdout)
     assert made["token_sha256"] == sha(made["token"]) and made["token"] not in run("token", "new").stdout
+    assert gw.read(live.put("f", made["token"])).text == "1\t[masked:gatewayd-token]\n"
 
 
 def test_a_client_does_not_load_the_daemons_libraries(live):

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import kubernetes_validate
 import pytest
@@ -29,22 +30,14 @@ def test_a_sandbox_has_the_socket_and_no_workspace(host):
 
 
 def as_user(host, uid, *groups):
-    """A gatewayd command that drops root first. The interpreter may lie in root's home, so that is opened to it."""
-    ids = [
-        "--reuid",
-        str(uid),
-        "--regid",
-        str(uid),
-        *(["--groups", *map(str, groups)] if groups else ["--clear-groups"]),
-    ]
-    kept = {sys.base_prefix, sys.prefix, str(REPO)}
-    binds = [
-        part
-        for path in sorted(kept)
-        for part in ("--perms", "755", "--dir", os.path.dirname(path), "--ro-bind", path, path)
-    ]
-    root = ["--dev-bind", "/", "/", "--tmpfs", "/root", "--die-with-parent", "--cap-add", "ALL"]
-    return ["bwrap", *root, *binds, "setpriv", *ids, "env", f"XDG_CACHE_HOME={host.top}/cache", PROGRAM]
+    """A gatewayd command under another user. Private folders above the program, such as root's home, are covered."""
+    ids = ["--reuid", str(uid), "--regid", str(uid), f"--groups={groups[0]}" if groups else "--clear-groups"]
+    needed = sorted({Path(sys.base_prefix), Path(sys.prefix), REPO / "gatewayd"})
+    private = sorted({folder for path in needed for folder in path.parents if not folder.stat().st_mode & 0o001})
+    mounts = [part for folder in private for part in ("--tmpfs", folder)]
+    mounts += [part for path in needed for part in ("--perms", "755", "--dir", path.parent, "--ro-bind", path, path)]
+    sandbox = ["bwrap", "--dev-bind", "/", "/", "--die-with-parent", "--cap-add", "ALL", "--chdir", "/", *mounts]
+    return [*sandbox, "setpriv", *ids, "env", f"XDG_CACHE_HOME={host.top}/cache", PROGRAM]
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="switching users takes root")

@@ -108,13 +108,13 @@ def test_the_races_are_won_if_files_are_opened_by_name(host, monkeypatch, operat
 
 
 REWRITER = """
-import os, sys
+import os, sys, time
 file, parent = os.open(sys.argv[1], os.O_WRONLY), os.getppid()
 print(flush=True)
 while os.getppid() == parent:
     for letter in (b"a", b"b"):
         os.pwrite(file, letter * 600_000 + b"\\n", 0)
-    __import__("time").sleep(0.002)
+    time.sleep(0.004)
 """
 
 

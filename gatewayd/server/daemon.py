@@ -4,11 +4,11 @@ import ctypes
 import gc
 import logging
 import os
+import queue
 import resource
 import signal
 import socket
 import sys
-import threading
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -50,10 +50,10 @@ class Settings:
 
 def serve(settings: Settings) -> None:
     """Returns after SIGTERM or SIGINT. Raises `SetupError`."""
-    stop = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    # Not an Event: its lock may be held by the very thread that a handler interrupts.
+    signals: queue.SimpleQueue[int] = queue.SimpleQueue()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda number, _: signals.put(number))
     _tune_process()
     with ExitStack() as cleanup:
         cleanup.callback((own_log := DaemonLog()).close)
@@ -94,25 +94,27 @@ def serve(settings: Settings) -> None:
             ports["metrics_port"] = serve_metrics(settings.metrics, instance, lambda: listeners.serving)
         instance.before_reload = listeners.open_for
         instance.watch()
-        signal.signal(signal.SIGHUP, lambda *_: instance.reload())
         gc.freeze()
+        listeners.report(serving=True)
         where = {"socket": shared, "workspaces": workspaces, "state_dir": str(instance.state_dir)}
         log.info("serving", extra={"version": __version__, **where, **ports})
         _tell(supervisor, b"READY=1")
-        _attend(instance, listeners, stop)
+        _attend(instance, listeners, signals)
         _tell(supervisor, b"STOPPING=1")
         log.info("stopping")
 
 
-def _attend(instance: Instance, listeners: Listeners, stop: threading.Event) -> None:
+def _attend(instance: Instance, listeners: Listeners, signals: queue.SimpleQueue[int]) -> None:
     due = 0.0
     while True:
         listeners.report(serving=instance.audit.healthy)
         if time.monotonic() >= due:
             due = time.monotonic() + _CHECKPOINT_SECONDS
             _print_head(instance)
-        if stop.wait(0.25):
-            return
+        with suppress(queue.Empty):
+            if signals.get(timeout=0.25) != signal.SIGHUP:
+                return
+            instance.reload()
 
 
 def _print_head(instance: Instance) -> None:

@@ -2,7 +2,7 @@
 
 Kingfisher's rules do the finding, offline: its validation, which goes to the network, is never
 called, and its inline "ignore" comments are off. This module covers what it misses: text stored as
-UTF-16, a private key without its END line, and passwords in URLs of any scheme.
+UTF-16, a private key without its END line, passwords in URLs of any scheme, and our own tokens.
 """
 
 import logging
@@ -50,6 +50,7 @@ _OPEN_KEY = _bytewise(
     rb"(?:" + _BREAK + rb"[A-Za-z0-9+/=]{20,})+"
     rb"(?:\s*(?:[A-Za-z0-9+/=]{4}){1,4}(?m:\r?$)|\s*[A-Za-z0-9+/=]+\z)?"
 )
+_OWN_RULES = (("private-key", b"PRIVATE KEY", _OPEN_KEY), ("gatewayd-token", b"gwd_", _bytewise(b"gwd_[0-9a-f]{64}")))
 _URL_PASSWORD = _bytewise(rb"://([^\s/:@\"'`<>]{0,128}):([^\s/\"'`<>]{1,256})@[\w\[$%{]")
 _NOT_ZERO = bytes([0] + [0x80] * 255)
 # Some rules apply to one kind of file. Only the kind is passed on, because a real path under tests/ or docs/
@@ -164,8 +165,9 @@ class Scanner:
 
     def _scan_view(self, view: bytes, kind: str, deadline: Deadline) -> list[Mask]:
         masks = self._kingfisher(view, kind, deadline)
-        if stringzilla.contains(view, b"PRIVATE KEY"):
-            masks += [Mask(found.start(), found.end(), "private-key") for found in _OPEN_KEY.finditer(view)]
+        for rule, sign, regex in _OWN_RULES:
+            if stringzilla.contains(view, sign):
+                masks += [Mask(found.start(), found.end(), rule) for found in regex.finditer(view)]
         found = _url_passwords(view)
         while urls := list(islice(found, _PROBES)):
             # Kingfisher knows few schemes, but it does know a placeholder from a password. So it judges each
