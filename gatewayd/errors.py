@@ -60,6 +60,10 @@ class SetupError(Exception):
     """Something that the operator supplied cannot be used."""
 
 
+class UsageError(SetupError):
+    """Flags that cannot go together, or be used as they are."""
+
+
 class Problem(NamedTuple):
     file: str
     line: int

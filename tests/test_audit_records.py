@@ -75,6 +75,16 @@ def test_filters(day, flags, numbers):
     assert (done.returncode, [json.loads(line)["seq"] for line in done.stdout.splitlines()]) == (0, numbers)
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [["--sha256", ""], ["--sha256", "abc"], ["--operation", "reed"], ["--log", "zzz"], ["--caller", ""], ["--path", ""],
+     ["--since", "1h", "--until", "2h"]],
+)  # fmt: skip
+def test_a_filter_that_could_only_mislead_is_an_error(day, flags):
+    done = day.audit("query", *flags)
+    assert done.returncode and not done.stdout
+
+
 def test_the_table_has_one_printable_line_for_each_record(day):
     lines = day.audit("query").stdout.split("\n")[1:-1]
     assert len(lines) == len(day.records()) and all(line.isprintable() for line in lines)

@@ -169,3 +169,29 @@ def test_the_go_checksum_databases_verifier_agrees(logged, tmp_path):
     path = logged.segments()[1]
     path.write_bytes(path.read_bytes().replace(b"read", b"list", 1))
     assert subprocess.run(command, capture_output=True, check=False).returncode != 0
+
+
+@pytest.mark.parametrize(("old", "new", "cause"), [(b"\n", b"\r\n", "CRLF"), (b'"sig"', b'"sag"', "no valid head")])
+def test_more_than_a_crash_could_leave_is_damage(host, old, new, cause):
+    host.embed().list()
+    host.stop()
+    (segment,) = host.segments()
+    segment.write_bytes(damaged := segment.read_bytes().replace(old, new))
+    for command in ("verify", "query"):
+        done = host.audit(command)
+        assert done.returncode == 1 and cause in done.stdout + done.stderr
+    assert cause in run("list", "--workspace", host.work, "--state-dir", host.state).stderr
+    assert segment.read_bytes() == damaged
+
+
+def test_an_emptied_log_does_not_verify(host):
+    write_log(host.state, 1)
+    host.segments()[0].write_bytes(b"")
+    assert "nothing in it is signed" in host.audit("verify").stdout
+
+
+def test_evidence_that_was_kept_on_windows(logged):
+    files = keep(logged, "key", "--public-key"), keep(logged, "head")
+    for path in files:
+        path.write_bytes(path.read_text().replace("\n", "\r\n").encode("utf-16"))
+    assert logged.audit("verify", "--key", files[0], "--checkpoint", files[1]).stdout.endswith("\nOK\n")

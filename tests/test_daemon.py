@@ -77,7 +77,7 @@ def test_a_live_socket_is_left_alone_and_a_stale_one_is_replaced(host):
 def test_a_bad_start_says_why(host, flags, cause):
     host.write_policy()
     done = run(*host.serve_command(), *flags)
-    assert done.returncode == 1 and cause in done.stderr
+    assert done.returncode == (2 if "--listen" in flags else 1) and cause in done.stderr
 
 
 def test_systemd_hears_of_readiness(host):

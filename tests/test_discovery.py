@@ -128,3 +128,9 @@ def test_grep_agrees_with_ripgrep(live, gw):
         command = [need("rg"), "--smart-case", "--line-number", "--no-heading", pattern, "email"]
         theirs = subprocess.check_output(command, cwd=live.work, text=True).splitlines()
         assert sorted(gw.grep(pattern, use_regex=True, max_matches=2000).render().splitlines()) == sorted(theirs)
+
+
+def test_grep_names_a_file_that_it_could_not_decode(live, gw):
+    live.put("old.txt", "é".encode("cp1252"))
+    assert gw.grep("é").notices[0].startswith("'old.txt' had bytes that are not valid utf-8")
+    assert gw.grep("é", encoding="cp1252").render() == "old.txt:1:é\n"

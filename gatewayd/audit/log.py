@@ -62,7 +62,7 @@ class Log:
             except BlockingIOError:
                 continue
             except (Damage, Unusable) as error:
-                log.warning("audit_log_left_alone", extra={"log": folder.name, "cause": str(error)})
+                log.warning("audit_log_left_alone", extra={"cause": f"log {folder.name}: {error}"})
         while True:
             make_folder(folder := audit / os.urandom(8).hex())
             try:
@@ -165,6 +165,7 @@ class Log:
             self._file = os.open(last.path, os.O_WRONLY)
             os.fdatasync(self._file)
         for segment in segments:
+            segment.check_tail(last=True)
             if not segment.head and int(segment.path.stem) != self._tree.size:
                 raise Unusable("records are missing before its last segment")
         for segment in segments:

@@ -14,10 +14,15 @@ import msgspec
 
 from gatewayd.audit.segment import Damage, Segment, logs_in
 from gatewayd.display import timestamp
-from gatewayd.errors import SetupError
+from gatewayd.errors import UsageError
 from gatewayd.policy import globs
+from gatewayd.policy.roots import expand_home
 
 EXACT = ("caller", "session", "call_id", "operation", "outcome", "reason", "sha256", "log")
+OPERATIONS = (
+    "read", "search", "read_many", "list", "grep", "check", "prepare", "verify", "wrote", "forget",
+    "start", "stop", "reload", "recover", "resume",
+)  # fmt: skip
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
@@ -37,8 +42,10 @@ class Filter:
         self, since: str | None = None, until: str | None = None, path: str | None = None, **exact: str | None
     ) -> None:
         self._since, self._until = since or "", until or "~"
+        if self._since >= self._until:
+            raise UsageError("--since is not before --until")
         self._exact = {name: value for name, value in exact.items() if value is not None}
-        self._path = _path_test(path) if path else None
+        self._path = _path_test(path) if path is not None else None
         # Decoding only the fields that are asked about is what makes a query fast.
         names = ["time", *self._exact, *(["path", "resolved_path"] if path else [])]
         row = msgspec.defstruct("Row", [("seq", int, -1), *((name, str, "") for name in names)], gc=False)
@@ -61,10 +68,11 @@ class Filter:
 
 def _path_test(glob: str) -> Callable[[str], bool]:
     try:
+        glob = expand_home(glob)
         spellings = [each if each[0] == "/" else f"**/{each.removeprefix('./')}" for each in globs.spellings(glob)]
         patterns = globs.GlobSet([globs.regex(spelling) for spelling in spellings])
     except ValueError as error:
-        raise SetupError(f"--path {glob}: {error}") from None
+        raise UsageError(f"--path {glob}: {error}") from None
     plain = "" if re.search(r"[\[{\\]", glob) else max(re.findall(r"[ -)+\-0->@-~]*", glob), key=len).strip()
     matches = lru_cache(50_000)(lambda path: bool(path and patterns.matches(f"w/{path.lstrip('/')}")))
     return lambda path: plain in path and matches(path)
@@ -104,8 +112,10 @@ class Reader:
             return []
         self._done[path] = size, start
         segment = Segment(path)
-        if segment.tail and not last:
-            self._report(Damage(path, len(segment.lines) + 1, "unsigned lines follow the last head"))
+        try:
+            segment.check_tail(last=last)
+        except Damage as damage:
+            self._report(damage)
         if not segment.head:
             return []
         self._done[path] = size, segment.head.size

@@ -149,6 +149,16 @@ class Segment:
         text = Checkpoint(self.header.log, self.head.size, self.head.root).text()
         return Verifier.parse(self.header.key).note(text, self.head.signature)
 
+    def check_tail(self, *, last: bool) -> None:
+        """Raises `Damage` unless the tail is what a crash can leave: part of one batch, at the end of the log."""
+        if self.tail.count(b"}\r\n"):
+            cause = "its line endings were changed to CRLF; copy the log as binary"
+        elif (self.tail and not last) or re.search(rb'(?m)^\{"head":.*\n.', self.tail):
+            cause = "no valid head signs the lines from here on"
+        else:
+            return
+        raise Damage(self.path, self.signed.count(b"\n") + 1, cause)
+
     def looks_whole(self, values: int) -> bool:
         """A quick test, given how many JSON values it holds. It shows accidents; only `check` shows an edit."""
         header, head, signed = self.header, self.head, self.signed

@@ -26,6 +26,8 @@ class LogReport(Struct):
     problems: list[str] = []
 
     def summary(self) -> str:
+        if self.problems:
+            return f"log {self.log or self.folder}: damaged"
         parts = [f"log {self.log or self.folder}: {self.size - self.first:,} signed records"]
         if self.pruned_at:
             parts.append(f"{self.first:,} earlier ones were pruned on {self.pruned_at[:10]}")
@@ -56,7 +58,9 @@ def verify(
     problems += [
         f"{log.folder}: signed by {log.key}, not by a pinned key" for log in logs if keys and log.key not in ("", *keys)
     ]
-    absent = {head.log for head, _ in heads} - {log.log for log in logs}
+    if not problems and not any(log.size for log in logs):
+        problems.append(f"{folder}: nothing in it is signed")
+    absent = {head.log for head, _ in heads} - {log.log or Path(log.folder).name for log in logs}
     problems += [f"log {name} has a kept checkpoint, but is not in {folder}" for name in sorted(absent)]
     for archive in {Path(log.folder).with_name("policies") for log in logs}:
         changed = [
@@ -103,15 +107,13 @@ class _Log:
 
     def _segment(self, segment: Segment, *, first: bool, last: bool) -> None:
         report, path = self._report, segment.path
-        # 1. Only the last segment may end in something unsigned.
-        if last:
-            report.unsigned_bytes = len(segment.tail)
-            if not segment.head and (int(path.stem) == report.size or report.problems):
-                return
+        # 1. Only the last segment may end in something unsigned, and only in part of one batch.
+        segment.check_tail(last=last)
+        report.unsigned_bytes = len(segment.tail)
+        if last and not segment.head and (int(path.stem) == report.size or report.problems):
+            return
         # 2. The segment's last head vouches for every line before it.
         header, tree = segment.check()
-        if segment.tail and not last:
-            report.problems.append(str(Damage(path, len(segment.lines) + 1, "unsigned lines follow the last head")))
         if not report.log:
             report.log, report.key, report.first = header.log, header.key, header.first
         before, self._before, report.size = self._before, (tree, link(segment.lines[-1])), tree.size

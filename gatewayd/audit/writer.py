@@ -33,6 +33,8 @@ class AuditWriter:
         self.on_flush: Callable[[float], None] | None = None
         self._audit = state_dir / "audit"
         try:
+            if state_dir.is_file():
+                raise SetupError(f"the state directory {state_dir} is a file")
             make_folder(state_dir)
             if state_dir.stat().st_mode & 0o1000:
                 raise SetupError(f"{state_dir} is a shared folder; give the state a folder of its own")
@@ -135,7 +137,7 @@ class AuditWriter:
         if self.on_flush:
             self.on_flush(time.perf_counter() - started)
         if events:
-            log.warning("audit_recovered", extra={"events": events})
+            log.warning("audit_recovered", extra={"cause": "; ".join(map(str, events))})
             current.tails, self._outage = [], None
         seq += len(events)
         for entry in batch:

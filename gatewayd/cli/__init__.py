@@ -9,7 +9,7 @@ from importlib import import_module
 
 from gatewayd import __version__
 from gatewayd.display import printable
-from gatewayd.errors import PolicyError, Refused, SetupError
+from gatewayd.errors import PolicyError, Refused, SetupError, UsageError
 
 # Each command's module, which has a function add_NAME that sets up its parser, and its summary.
 _COMMANDS = {
@@ -45,7 +45,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"gatewayd {__version__}")
     _add_commands(parser, _COMMANDS, argv)
-    args = parser.parse_args(argv)
+    args, unknown = parser.parse_known_args(argv)
+    if unknown:
+        args.command.error(printable(f"unrecognized arguments: {' '.join(unknown)}"))
     try:
         status = args.run(args)
         sys.stdout.flush()
@@ -58,6 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(refusal, file=sys.stderr)
     except SetupError as error:
         print(printable(f"{'' if isinstance(error, PolicyError) else 'gatewayd: '}{error}", "\n"), file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit fails too.
     except OSError as error:
@@ -75,4 +78,5 @@ def _add_commands(
         module, summary = commands[name]
         command = choices.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         if argv and argv[0] == name:
+            command.set_defaults(command=command)
             getattr(import_module(f"gatewayd.cli.{module}"), f"add_{name}")(command)

@@ -10,9 +10,9 @@ from gatewayd.audit import proofs
 from gatewayd.audit.notes import KEY_FILE, Signer
 from gatewayd.audit.prune import prune
 from gatewayd.cli import audit_records
-from gatewayd.cli.audit_flags import add_command, add_trust, pinned_keys, verified, when
+from gatewayd.cli.audit_flags import add_command, add_trust, kept_text, pinned_keys, verified, when
 from gatewayd.cli.output import add_json, show, show_json, show_lines
-from gatewayd.errors import SetupError
+from gatewayd.errors import SetupError, UsageError
 
 
 def add_audit(parser: argparse.ArgumentParser) -> None:
@@ -61,9 +61,9 @@ def _verify(args: argparse.Namespace) -> bool:
 
 def _verify_proof(args: argparse.Namespace) -> bool:
     if not (keys := pinned_keys(args)):
-        raise SetupError("a proof means nothing without the signer's --key")
+        raise UsageError("a proof means nothing without the signer's --key")
     try:
-        proof = msgspec.json.decode(args.proof.read_bytes(), type=proofs.Proof)
+        proof = msgspec.json.decode(kept_text(args.proof), type=proofs.Proof)
         head = proof.check(keys)
     except (ValueError, msgspec.MsgspecError) as error:
         raise SetupError(f"{args.proof} proves nothing: {error}") from None

@@ -1,16 +1,18 @@
 """What the audit commands share: where the log is, whom to trust, and which records to take."""
 
 import argparse
-import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import webencodings
+
 from gatewayd import places
 from gatewayd.audit.notes import Checkpoint, Verifier, parse_notes
-from gatewayd.audit.query import EXACT, Filter, Reader, moment
+from gatewayd.audit.query import EXACT, OPERATIONS, Filter, Reader, moment
 from gatewayd.audit.segment import Damage, logs_in
 from gatewayd.audit.verify import Report, verify
 from gatewayd.cli.output import progress
@@ -43,11 +45,24 @@ def add_filters(command: argparse.ArgumentParser) -> None:
     add("--since", type=when, metavar="WHEN", help="an age (30m, 2h, 7d), a date or a time; UTC unless it has a zone")
     add("--until", type=when, metavar="WHEN", help="up to, not including")
     add("--path", metavar="GLOB", help="as asked or as resolved, at any depth unless it starts with /")
-    add("--sha256", "--digest", type=str.lower, metavar="HEX", help="of the file that was read")
+    add("--sha256", "--digest", type=digest, metavar="HEX", help="of the file that was read")
+    add("--operation", choices=OPERATIONS, metavar="NAME", help="such as read, search or grep")
     add("--outcome", choices=("granted", "refused"))
     add("--reason", choices=[reason.value for reason in Reason], metavar="REASON", help="such as denied")
-    for name in ("caller", "session", "call-id", "operation", "log"):
-        add(f"--{name}")
+    for name in ("caller", "session", "call-id", "log"):
+        add(f"--{name}", type=name_or_id)
+
+
+def digest(text: str) -> str:
+    if not (found := re.fullmatch(r"([0-9a-f]{64})(\s.*)?", text.lower())):
+        raise argparse.ArgumentTypeError("must be all 64 hex digits of a SHA-256")
+    return found[1]
+
+
+def name_or_id(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("is empty")
+    return text
 
 
 def when(text: str) -> str:
@@ -57,11 +72,16 @@ def when(text: str) -> str:
         raise argparse.ArgumentTypeError(f"{text!r} is not like 2h, 7d, 2027-01-31 or 2027-01-31T09:00+01:00") from None
 
 
+def kept_text(path: Path) -> str:
+    """A key, checkpoint or proof, which may have been kept on Windows."""
+    return str(webencodings.decode(path.read_bytes(), "utf-8")[0]).replace("\r\n", "\n")
+
+
 def pinned_keys(args: argparse.Namespace) -> list[str]:
     keys = []
     for given in args.key:
         try:
-            texts = Path(given).read_text("utf-8-sig").split() if os.path.exists(given) else [given.strip()]
+            texts = [given.strip()] if given.strip().startswith("gatewayd+") else kept_text(Path(given)).split()
             keys += [Verifier.parse(text).text for text in texts or [""]]
         except ValueError:
             raise SetupError(f"--key {given}: not what `gatewayd audit checkpoint --public-key` prints") from None
@@ -72,7 +92,7 @@ def verified(args: argparse.Namespace) -> Report:
     kept = []
     for path in args.checkpoint:
         try:
-            kept += [note for note in parse_notes(path.read_text("utf-8-sig")) if Checkpoint.parse(note.text)]
+            kept += [note for note in parse_notes(kept_text(path)) if Checkpoint.parse(note.text)]
         except ValueError:
             raise SetupError(f"--checkpoint {path}: not what `gatewayd audit checkpoint` prints") from None
     with progress("Verifying", _segments(args)) as advance:
@@ -88,6 +108,8 @@ def reading(args: argparse.Namespace, *, streams: bool) -> Iterator[Reader]:
         damages.append(damage)
         print(printable(f"gatewayd: {damage}"), file=sys.stderr)
 
+    if args.log and not any(args.log in str(folder) for folder in logs_in(args.state_dir)):
+        raise SetupError(f"there is no log {args.log} in {args.state_dir}")
     wanted = Filter(args.since, args.until, args.path, **{name: getattr(args, name) for name in EXACT})
     # Records that stream to a terminal show progress themselves, and a bar would garble them.
     with progress("Reading", _segments(args), hidden=streams and sys.stdout.isatty()) as advance:

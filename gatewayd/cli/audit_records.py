@@ -42,7 +42,7 @@ def _query(args: argparse.Namespace) -> None:
         if args.sql:
             return _sql(args, reader.lines())
         if not args.json:
-            show_lines(_ROW.format("TIME (UTC)", "SEQ", "CALLER", "SESSION", "OPERATION", "OUTCOME", "PATH"))
+            show_lines(_ROW.format("TIME (UTC)", "SEQ", "CALLER", "SESSION", "OPERATION", "OUTCOME OR REASON", "PATH"))
         while True:
             lines = reader.lines()
             while batch := list(islice(lines, 1000)):
@@ -60,7 +60,7 @@ def _row(record: dict[str, Any]) -> str:
     details = [record["path"]] if "path" in record else []
     details += [f"{key}={record[key]!r}" for key in ("pattern", "masked", "count", "problems") if key in record]
     details += [f"({record['rule']})"] if "reason" in record and "rule" in record else []
-    details += [f"{record['lines']} lines"] if "lines" in record else []
+    details += [f"lines={record['lines']}"] if "lines" in record else []
     outcome = record.get("reason") or record.get("outcome") or record.get("result", "")
     cells = [record.get(key, "") for key in ("seq", "caller", "session", "operation")]
     return _ROW.format(*map(str, (record.get("time", "")[:19], *cells, outcome)), "  ".join(map(str, details))).rstrip()

@@ -4,7 +4,7 @@ import argparse
 import os
 
 from gatewayd.client.methods import Methods
-from gatewayd.errors import SetupError
+from gatewayd.errors import UsageError
 
 
 def add_connection(parser: argparse.ArgumentParser) -> None:
@@ -26,11 +26,17 @@ def add_connection(parser: argparse.ArgumentParser) -> None:
 
 def connect(args: argparse.Namespace) -> Methods:
     if args.policy is not None or args.workspace is not None:
+        import logging
+
         from gatewayd.embedded import Gateway
 
+        handler = logging.StreamHandler()
+        handler.setFormatter(logging.Formatter("gatewayd: %(message)s: %(cause)s", defaults={"cause": "see below"}))
+        logging.getLogger("gatewayd").addHandler(handler)
         return Gateway(args.policy, args.state_dir, args.session, workspace=args.workspace)
     if args.state_dir:
-        raise SetupError("--state-dir goes with --policy or --workspace; a daemon keeps its own")
+        raise UsageError("--state-dir goes with --policy or --workspace; a daemon keeps its own")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # A refusal says the same in one line.
     from gatewayd.client.remote import Client
 
     token = os.environ.get("GATEWAYD_TOKEN")

@@ -65,7 +65,9 @@ def _run(args: argparse.Namespace) -> int:
             print(json.dumps(answer), flush=True)
         return 0
     except BaseException as error:
-        return _block(f"the event has no {error}" if isinstance(error, KeyError) else str(error))
+        return _block(
+            f"the event has no {error}" if isinstance(error, KeyError) else str(error) or type(error).__name__
+        )
 
 
 def _block(cause: str) -> int:

@@ -60,6 +60,8 @@ def _init(args: argparse.Namespace) -> None:
         refuse_inside([str(path)], [os.path.realpath(workspace)])
     except ValueError as error:
         raise SetupError(f"{error} with --output") from None
+    if path.exists():
+        raise SetupError(f"{path} exists; edit it, or choose another --output")
     starter = Path(review.__file__).with_name("starter.yaml").read_text()
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("x", encoding="utf-8") as file:
@@ -85,13 +87,14 @@ def _check(args: argparse.Namespace) -> bool:
             Callers(policies, vet_files=not args.workspace)
         except PolicyError as error:
             errors += error.problems
+    failed = bool(errors or (args.strict and doubts))
     if args.json:
         show_json({"errors": [each._asdict() for each in errors], "warnings": [each._asdict() for each in doubts]})
     else:
         for problem in sorted(errors + [doubt._replace(message=f"warning: {doubt.message}") for doubt in doubts]):
             print(printable(str(problem)), file=sys.stderr)
-        show_lines(f"{'FAILED' if errors else 'OK'}: errors: {len(errors)}, warnings: {len(doubts)}")
-    return bool(errors or (args.strict and doubts))
+        show_lines(f"{'FAILED' if failed else 'OK'}: errors: {len(errors)}, warnings: {len(doubts)}")
+    return failed
 
 
 def _test(args: argparse.Namespace) -> bool:
@@ -99,7 +102,9 @@ def _test(args: argparse.Namespace) -> bool:
     for path in [path for given in args.files or [args.policy] for path in _policies(given)]:
         policy = re.sub(r"\.test(?=\.ya?ml$)", "", path)
         stem, extension = os.path.splitext(policy)
-        results += list(run_cases(f"{stem}.test{extension}", Trial(load(policy, args.workspace))))
+        if not os.path.exists(cases := f"{stem}.test{extension}"):
+            raise SetupError(f"{cases} is missing. It holds, for example: cases: [{{path: .env, expect: denied}}]")
+        results += list(run_cases(cases, Trial(load(policy, args.workspace))))
     failed = [result for result in results if result.failure]
     if args.junit:
         args.junit.write_bytes(junit(results))

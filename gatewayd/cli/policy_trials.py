@@ -20,6 +20,7 @@ from gatewayd.review.replay import replay
 from gatewayd.review.trial import ALLOWED, Trial
 
 _EXAMPLES = 3
+_DEFAULT = "the built-in default, since no --policy is given"
 
 
 def add_command(
@@ -68,6 +69,7 @@ def _explain(args: argparse.Namespace) -> None:
     decision = found.decision
     absent = " (does not exist)" if decision.outcome == ALLOWED and not decision.exists else ""
     rows = {
+        "policy": args.policy or _DEFAULT,
         "path": found.path,
         "resolves to": decision.resolved_path and decision.resolved_path + absent,
         "outcome": decision.outcome,
@@ -87,6 +89,7 @@ def _exposure(args: argparse.Namespace) -> bool:
     if args.json:
         show_json(found)
         return bool(args.fail_on_credentials and found.credentials)
+    show_lines(f"Policy: {args.policy or _DEFAULT}")
     show_lines(f"Readable in {found.workspace}: {len(found.readable):,} (--json names them all)")
     tops = Counter(path.partition("/")[0] + "/" if "/" in path else "./" for path in found.readable)
     show_table([(f"  {count:>7,}", top) for top, count in tops.most_common(20)])

@@ -30,7 +30,11 @@ def _message(kind: Any, **fields: Any) -> Any:
             try:
                 kind(**{name: value})
             except (TypeError, ValueError):
-                raise invalid(f"{name} cannot be {quoted(str(value))}: wrong type, range or encoding.") from None
+                field = kind.DESCRIPTOR.fields_by_name[name]
+                wanted = {field.TYPE_STRING: "valid text", field.TYPE_BOOL: "true or false"}.get(
+                    field.type, "an integer"
+                )
+                raise invalid(f"{name} must be {wanted}, not {quoted(repr(value))}.") from None
         raise
 
 

@@ -25,7 +25,7 @@ class _Remote:
 
     def __init__(
         self,
-        address: str | None = None,
+        address: StrPath | None = None,
         token: str | None = None,
         session: str | None = None,
         *,
@@ -41,7 +41,7 @@ class _Remote:
         if not address:
             address = os.environ.get("GATEWAYD_ADDRESS") or f"unix:{places.socket()}"
             token = token or os.environ.get("GATEWAYD_TOKEN")
-        self.address = address if ":" in address else f"unix:{address}"
+        self.address = address if isinstance(address, str) and ":" in address else f"unix:{address}"
         self.session = session_or_new(session)
         token = (token or "").strip()
         if not (token.isascii() and token.isprintable()):
@@ -52,7 +52,9 @@ class _Remote:
         else:
             if bool(tls_cert) != bool(tls_key):
                 raise SetupError("a client certificate needs both its certificate and its key file")
-            credentials = grpc.ssl_channel_credentials(*map(_pem, (tls_ca, tls_key, tls_cert)))
+            credentials = grpc.ssl_channel_credentials(
+                _pem(tls_ca, "CERTIFICATE"), _pem(tls_key, "PRIVATE KEY"), _pem(tls_cert, "CERTIFICATE")
+            )
             self._channel = self._grpc.secure_channel(self.address, credentials, _OPTIONS)
         self._stubs = {
             name: self._channel.unary_unary(
@@ -69,9 +71,11 @@ class _Remote:
             return Refused(Reason.DEADLINE_EXCEEDED, "The gateway did not answer in time. Ask for less at once.")
         if error.code() is grpc.StatusCode.RESOURCE_EXHAUSTED:
             return invalid(f"The request is larger than {limits.REQUEST_BYTES:,} bytes.")
-        cause = printable(str(error.details()).rpartition("last error: ")[2][:300])
-        message = f"No gateway answers at {self.address}. Start `gatewayd serve`, or check the address. ({cause})"
-        return Refused(Reason.UNAVAILABLE, message)
+        cause = printable(str(error.details()).rpartition(self.address)[2].lstrip(": ")[-200:])
+        advice = "Start `gatewayd serve` and wait for its 'serving' line, or check the address"
+        if not self.address.startswith("unix:"):
+            advice = "Check the address, the authority (--tls-ca), and whether it needs a client certificate"
+        return Refused(Reason.UNAVAILABLE, f"No gateway answers at {self.address}. {advice}. ({cause})")
 
 
 class Client(_Remote, Methods):
@@ -104,11 +108,14 @@ class AsyncClient(_Remote, AsyncMethods):
         await self._channel.close()
 
 
-def _pem(path: StrPath | None) -> bytes | None:
+def _pem(path: StrPath | None, kind: str) -> bytes | None:
     if not path:
         return None
     try:
         with open(path, "rb") as file:
-            return file.read()
+            content = file.read()
     except OSError as error:
         raise SetupError(f"cannot read {path}: {error.strerror}") from None
+    if f"{kind}-----".encode() not in content:
+        raise SetupError(f"{path} holds no {kind.lower()} in PEM form")
+    return content

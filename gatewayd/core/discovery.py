@@ -1,6 +1,6 @@
 """Finding files by name and by content. Both are bounded, and say when they stopped (promise 7)."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from stat import S_IFDIR, S_IFLNK, S_IFMT, S_IFREG
@@ -9,7 +9,7 @@ from typing import Any
 from gatewayd import limits
 from gatewayd.core.access import ATTEMPTS, Place, admit, not_found, note_file, open_document, persist
 from gatewayd.core.call import Call, released
-from gatewayd.core.notices import count, undecodable
+from gatewayd.core.notices import count, some, undecodable
 from gatewayd.core.query import Search, bounded
 from gatewayd.core.walk import Walk, glob_filter
 from gatewayd.display import quoted, timestamp
@@ -99,7 +99,7 @@ class _Grep:
     def __init__(self, call: Call, search: Search) -> None:
         self._call = call
         self._search = search
-        self._files: Counter[str] = Counter()
+        self._files: defaultdict[str, list[str]] = defaultdict(list)
         self.reply = pb.GrepResponse()
         self.releases: list[dict[str, object]] = []
         self.room = search.cap
@@ -119,11 +119,12 @@ class _Grep:
                 if refusal.reason is Reason.DEADLINE_EXCEEDED:
                     raise
                 # What is denied is not counted.
-                self._files["failed"] += refusal.reason is Reason.INTERNAL or refusal.rule == "file-permissions"
+                if refusal.reason is Reason.INTERNAL or refusal.rule == "file-permissions":
+                    break
                 return
             finally:
                 node.close()
-        self._files["failed"] += 1
+        self._files["failed"].append(verdict.shown)
 
     def file(self, place: Place, node: Node) -> None:
         search, reply = self._search, self.reply
@@ -140,8 +141,10 @@ class _Grep:
             rows.append(row)
             room -= size
         document.finish(node.confirm())
-        if document.capped or document.lossy:
-            self._files.update(capped=document.capped, lossy=document.lossy)
+        if document.capped:
+            self._files["capped"].append(place.verdict.shown)
+        if document.lossy:
+            self._files["lossy"].append(place.verdict.shown)
         if truncation:
             reply.truncation = truncation
         if rows:
@@ -160,11 +163,11 @@ class _Grep:
             reply.notices.append(f"Stopped after {count(len(reply.matches), 'match')}. Narrow pattern, path or glob.")
         if files["capped"]:
             reply.truncation = reply.truncation or pb.TRUNCATION_FILE_CAP
-            reply.notices.append(f"The policy serves only the start of {count(files['capped'], 'file')} here.")
+            reply.notices.append(f"The policy serves only the start of {some(files['capped'])}.")
         if files["failed"]:
-            reply.notices.append(f"{count(files['failed'], 'file')} could not be searched: unreadable, or changing.")
+            reply.notices.append(f"{some(files['failed'])} could not be searched: unreadable, or changing.")
         if files["lossy"]:
-            reply.notices.append(undecodable(f"{count(files['lossy'], 'file')} had", self._search.encoding.name))
+            reply.notices.append(undecodable(f"{some(files['lossy'])} had", self._search.encoding.name))
         return reply
 
 

@@ -1,12 +1,17 @@
 """What a reply tells the model beside the text: what is missing from it, and how to get that."""
 
 from gatewayd.core.query import Query
+from gatewayd.display import quoted
 from gatewayd.text.document import Document
 from gatewayd.text.page import Page
 
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 'es' if noun.endswith('ch') else 's'}"
+
+
+def some(paths: list[str]) -> str:
+    return quoted(paths[0]) + (f" and {count(len(paths) - 1, 'other file')}" if paths[1:] else "")
 
 
 def undecodable(subject: str, encoding: str) -> str:

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gatewayd import __version__, places
-from gatewayd.errors import SetupError
+from gatewayd.errors import SetupError, UsageError
 from gatewayd.instance import Instance
 from gatewayd.policy.load import group_id
 from gatewayd.server import sockets
@@ -132,7 +132,7 @@ def _certificates(settings: Settings) -> Certificates | None:
     if settings.listen and settings.tls_cert and settings.tls_key:
         return Certificates(settings.tls_cert, settings.tls_key, settings.tls_client_ca)
     if settings.listen or settings.tls_cert or settings.tls_key or settings.tls_client_ca:
-        raise SetupError("--listen, --tls-cert and --tls-key go together: TCP is served over TLS only")
+        raise UsageError("--listen, --tls-cert and --tls-key go together: TCP is served over TLS only")
     return None
 
 

@@ -42,11 +42,13 @@ def serve_metrics(address: str, instance: Instance, serving: Callable[[], bool])
         return [f"{status}\n".encode()]
 
     host, _, port = address.rpartition(":")
+    if not port.isdecimal():
+        raise SetupError(f"--metrics {address} is not HOST:PORT")
     try:
         _Server.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         server = _Server((host.strip("[]") or "127.0.0.1", int(port)), _Quiet)
-    except (OSError, ValueError, OverflowError) as error:
-        raise SetupError(f"cannot serve metrics on {address} (HOST:PORT): {error}") from None
+    except (OSError, OverflowError) as error:
+        raise SetupError(f"cannot serve metrics on {address}: {error}") from None
     server.set_app(app)
     threading.Thread(target=server.serve_forever, name="gatewayd-metrics", daemon=True).start()
     return server.server_port

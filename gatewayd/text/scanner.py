@@ -148,7 +148,7 @@ class Scanner:
             )
         except Exception as error:
             deadline.check()
-            log.error("scan_failed", extra={"error": type(error).__name__})
+            log.error("scan_failed", extra={"cause": type(error).__name__})
             message = "The file could not be scanned for credentials, so it is not served."
             raise Refused(Reason.INTERNAL, message, "secrets.content") from None
 
