@@ -38,8 +38,7 @@ class Pipeline:
     def __init__(self, source: PolicySource, audit: AuditWriter, library: Library) -> None:
         self._source = source
         self._audit = audit
-        self._library = library
-        self.shares = Shares()
+        self.shares = Shares(library)
         self.on_answer: Callable[[str, Sequence[Record], float], None] | None = None
 
     def handle(self, method: str, identify: Identify, receive: Callable[[], Any], deadline: Deadline) -> Any:
@@ -65,7 +64,7 @@ class Pipeline:
                 request = receive()
                 caller = self._again(identify, caller)
                 # 2. Validate, resolve, judge, open, mask and read (promises 1, 2, 4 and 5).
-                call = Call(name, caller, share, self._library, deadline)
+                call = Call(name, caller, share, deadline)
                 outcome = self._run(operation, call, request)
             finally:
                 share.leave()

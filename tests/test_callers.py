@@ -127,3 +127,13 @@ def test_a_batch_cannot_get_round_the_byte_quota(host):
     gateway = host.embed(limits={"bytes_per_minute": 1500})
     assert [getattr(each, "reason", None) for each in gateway.read_many(["f"] * 3)] == [None, None, "rate_limited"]
     assert refused(gateway.grep, "row").retry_after > 10
+
+
+def test_a_policy_folder_that_goes_missing_revokes_nobody(host):
+    host.policy = host.top / "policies"
+    token, caller = token_caller("a")
+    folder_policy(host, "a", caller)
+    host.start()
+    host.policy.rename(host.top / "moved")
+    until(lambda: host.records(result="failed"))
+    assert outcome(host.client(token=token).read, "f") == "granted"

@@ -196,3 +196,13 @@ def test_stalled_calls_use_up_only_their_own_callers_share(host):
         for channel in channels:
             channel.close()
     until(lambda: outcome(host.client(f"unix:{sockets['greedy']}").list) == "granted")
+
+
+def test_a_request_that_never_arrives_gives_its_worker_back(host):
+    host.serve("--deadline", "0.3")
+    release = threading.Event()
+    with grpc.insecure_channel(host.address) as channel:
+        try:
+            until(channel.stream_unary(READ).future(iter(release.wait, True)).done)
+        finally:
+            release.set()

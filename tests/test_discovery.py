@@ -68,7 +68,7 @@ def test_grep_has_a_record_for_each_file_that_it_shows(host):
 def test_ignore_files_from_above_apply_and_unreadable_ones_do_not(live, gw):
     for name in ("sub/a.log", "sub/keep.log", "sub/b.tmp", "sub/c.txt", ".git/config"):
         live.put(name)
-    live.put(".gitignore", "\ufeff*.log\r\n[z-a]\r\n!keep.log\r\n")
+    live.put(".gitignore", "\ufeff*.log\r\n[z-a]\r\n\t\nx/\u00a0\n!keep.log\r\n")
     live.put(".git/info/exclude", "*.tmp\n")
     live.link("sub/.gitignore", live.put(live.elsewhere / "rules", "c.txt\n"))
     assert paths(gw.list("sub")) == ["sub/.gitignore", "sub/c.txt", "sub/keep.log"]
@@ -134,3 +134,14 @@ def test_grep_names_a_file_that_it_could_not_decode(live, gw):
     live.put("old.txt", "é".encode("cp1252"))
     assert gw.grep("é").notices[0].startswith("'old.txt' had bytes that are not valid utf-8")
     assert gw.grep("é", encoding="cp1252").render() == "old.txt:1:é\n"
+
+
+def test_hard_links_are_left_out_with_a_notice(live, gw):
+    os.link(live.put("a"), live.work / "b")
+    for result in (gw.list(), gw.grep("text")):
+        assert result.render().startswith("# No ") and "allow_hard_links" in result.notices[0]
+
+
+def test_a_listed_path_can_be_read_back(live, gw):
+    live.put("~/f")
+    assert gw.read(paths(gw.list())[-1]).text == "1\ttext\n"

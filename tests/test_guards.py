@@ -100,3 +100,13 @@ def test_the_example_guard_is_found_by_its_entry_point(host):
     host.start(env={**os.environ, "PYTHONPATH": str(host.elsewhere)})
     refusal = refused(host.client().read, "uv.lock")
     assert refusal.rule == "guard:no-lockfiles" and "read the manifest" in refusal.message
+
+
+def test_a_guards_deny_does_not_tell_what_exists(host, gateway):
+    host.put("public/a")
+    host.put("locked/here/x")
+    host.link("locked/out", host.elsewhere)
+    for name in ("here", "gone"):
+        host.link(name, f"locked/{name}/../../public")
+    with scripted(lambda request: Decision.deny("no") if "/locked/" in request.resolved_path else Decision.allow()):
+        assert {outcome(gateway.read, path) for path in ("here/a", "gone/a", "locked/out/x")} == {"denied"}

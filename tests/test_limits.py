@@ -1,6 +1,7 @@
 """Promise 7: past each limit a refusal, from a daemon with little memory to spare."""
 
 import os
+import random
 import resource
 
 import pytest
@@ -89,3 +90,13 @@ def test_the_manual_has_every_limit_with_its_value():
                 *(f"{value / 1024**n:g} {unit}" for n, unit in enumerate(("KiB", "MiB", "GiB"), 1)),
             ]
             assert any(form in rows[name] for form in forms), name
+
+
+def test_a_costly_regex_stops_at_the_deadline_and_still_finds_matches(host):
+    host.put("hard", "".join(random.Random(0).choices("ab", k=2_000_000)))
+    host.put("easy", "x" * 100_000 + "a" * 9001 + "c")
+    gw = host.serve("--deadline", "1")
+    costly = {"pattern": "a" + "[ab]{1000}" * 9 + "c", "use_regex": True}
+    assert outcome(gw.read, "hard", **costly) == "deadline_exceeded"
+    host.stop()
+    assert host.embed().read("easy", **costly).matches == [1]

@@ -1,5 +1,6 @@
 """Promise 5. Every credential is made up while the test runs."""
 
+import json
 from unittest import mock
 
 import pytest
@@ -24,6 +25,11 @@ PLANTS = {
     "key, CRLF": (PEM.replace("\n", "\r\n"), BODY),
     "key, indented": ("key: |\n  " + PEM.replace("\n", "\n  "), BODY),
     "key, in JSON": ('{"private_key": "' + PEM.replace("\n", "\\n") + '"}', BODY),
+    "url, user with @": (f"smtp://app@corp.internal:{PASSWORD}@mail.internal", [PASSWORD]),
+    "url, in PHP's JSON": (f'"postgres:\\/\\/app:{PASSWORD}@db.internal\\/x"', [PASSWORD]),
+    "url, with #": (f"https://app:x#{PASSWORD}@db.internal", [PASSWORD]),
+    "key, no end, in PHP's JSON": (json.dumps(PEM.partition("-----END")[0]).replace("/", "\\/"), BODY),
+    "key, no end, logged": ("".join(f"12:00:01 | {line}\n" for line in PEM.splitlines()[:-2]), BODY[:-1]),
     "key, no end": (PEM.partition("-----END")[0], BODY),
 }
 
@@ -133,6 +139,7 @@ def test_no_credential_reaches_the_log(host):
     gateway.read("f", pattern=TOKEN)
     gateway.read(f"{TOKEN}/../f")
     gateway.grep(TOKEN, glob=TOKEN)
+    gateway.read(f"file://{host.work}/{TOKEN}/%2e%2e/f")
     gateway.check(TOKEN)
     gateway.read_many([TOKEN])
     refused(gateway.read, PLANTS["url"][0])
@@ -159,5 +166,14 @@ def test_a_failing_scanner_refuses(host):
 
 
 def test_placeholders_stay_readable(live, gw):
-    live.put("f", "postgres://user:${PASSWORD}@db/app\nhttps://user:password@example.com\ntoken = get_token()\n")
+    live.put(
+        "f",
+        "postgres://user:${PASSWORD}@db/app\nhttps://user:password@example.com\ntoken = get_token()\n"
+        + "http://localhost:3000?user=someone@example.com",
+    )
     assert gw.read("f").masked == 0
+
+
+def test_many_copies_of_one_value_leave_room_to_remember_another(live, gw):
+    live.put("f", f"{TOKEN}\n" * 300 + PLANTS["url and echo"][0])
+    assert not reveals(gw.read("f", tail=2).text, [PASSWORD])

@@ -31,6 +31,7 @@ def test_a_reply_describes_the_file(live, gw):
         ({"pattern": "(a", "use_regex": True}, "RE2"),
         ({"pattern": "a\nb"}, "line break"),
         ({"encoding": "rot13"}, "encoding"),
+        ({"encoding": "bz2_codec"}, "encoding"),
         ({"encoding": "cp037"}, "ASCII-compatible"),
         ({"encoding": "a\0"}, "encoding"),
         ({"max_output_bytes": 2}, "no room"),

@@ -70,6 +70,11 @@ def find(call: Call, text: str, record: Record) -> Place:
             record["resolved_path"] = found.path
             verdicts = [_judge(call, text, spelling) for spelling in (*found.trail, found.path)]
             verdict, cap = verdicts[-1], min(cap, *(each.max_file_bytes for each in verdicts))
+            # The plug-ins hear of the first spelling below, unless the path leads nowhere that they could be told of.
+            escaped = isinstance(found, Nowhere) and found.why is Absence.ESCAPED
+            for spelling in dict.fromkeys(found.trail[0 if escaped else 1 :] if call.policy.plugins else ()):
+                if spelling != roots.workspace:
+                    ask_plugins(call, text, spelling, spelling, verdict)
         if isinstance(found, Node):
             note_file(record, found)
         elif found.why is Absence.ESCAPED:

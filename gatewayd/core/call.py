@@ -8,7 +8,7 @@ from gatewayd.core.shares import Share
 from gatewayd.deadline import Deadline
 from gatewayd.errors import Refused, invalid
 from gatewayd.policy.callers import Caller
-from gatewayd.text.document import Document, Library
+from gatewayd.text.document import Document
 
 Record = dict[str, Any]
 
@@ -24,11 +24,11 @@ class Call:
         "_base", "_named", "caller", "deadline", "library", "policy", "record", "records", "seen", "session", "share",
     )  # fmt: skip
 
-    def __init__(self, operation: str, caller: Caller, share: Share, library: Library, deadline: Deadline) -> None:
+    def __init__(self, operation: str, caller: Caller, share: Share, deadline: Deadline) -> None:
         self.caller = caller
         self.policy = caller.policy
         self.share = share
-        self.library = library
+        self.library = share.library
         self.deadline = deadline
         self.session = ""
         self.seen: list[tuple[str, str]] = []
@@ -72,7 +72,7 @@ class Call:
 
     def names_record(self, reply: Any) -> Any:
         """Have `stamp` give this reply or refusal the number of the current record."""
-        if "inode" not in self.record or ".." in self.record["path"]:
+        if "inode" not in self.record or ".." in (path := self.record["path"]) or "%" in path:
             # No file vouches for this text, so it could be anything, a pasted credential included.
             for field in ("path", "resolved_path"):
                 self.note_text(field, self.record.get(field, ""))

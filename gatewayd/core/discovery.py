@@ -46,6 +46,7 @@ def list_entries(call: Call, request: pb.ListRequest) -> Any:
                     continue
                 kind = _KINDS.get(S_IFMT(stat.st_mode), "other")
                 if kind == "file" and stat.st_nlink > 1 and not verdict.hard_links:
+                    _mention_hard_links(reply)
                     continue
                 path = verdict.shown.encode()
                 left, room = left - 1, room - len(path) - _ENTRY_BYTES
@@ -66,7 +67,7 @@ def grep(call: Call, request: pb.GrepRequest) -> pb.GrepResponse:
     call.note_text("pattern", request.pattern)
     call.note_text("glob", request.glob)
     glob_filter(request.glob)
-    search = Search(request, call.policy.spec.limits.max_output_bytes)
+    search = Search(request, call)
     if not search.pattern:
         raise invalid("The pattern is empty. Give the text to look for.")
 
@@ -118,6 +119,8 @@ class _Grep:
             except Refused as refusal:
                 if refusal.reason is Reason.DEADLINE_EXCEEDED:
                     raise
+                if refusal.reason is Reason.HARD_LINK:
+                    _mention_hard_links(self.reply)
                 # What is denied is not counted.
                 if refusal.reason is Reason.INTERNAL or refusal.rule == "file-permissions":
                     break
@@ -169,6 +172,11 @@ class _Grep:
         if files["lossy"]:
             reply.notices.append(undecodable(f"{some(files['lossy'])} had", self._search.encoding.name))
         return reply
+
+
+def _mention_hard_links(reply: pb.ListResponse | pb.GrepResponse) -> None:
+    if not reply.notices:
+        reply.notices.append("Files with several hard links are left out. The operator can set allow_hard_links.")
 
 
 def _existing(call: Call, place: Place) -> Node:

@@ -1,11 +1,18 @@
 """The arguments of a read, checked."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from gatewayd import limits
+from gatewayd.core.call import Call
+from gatewayd.deadline import Deadline
 from gatewayd.errors import invalid
 from gatewayd.text import decode
 from gatewayd.text.pattern import Pattern, compile_pattern
 from gatewayd.v1 import gateway_pb2 as pb
 
+_FREE_SECONDS = 0.002
 _NUMBERS = ("start_line", "end_line", "offset", "limit", "tail", "start_column")
 
 
@@ -17,12 +24,25 @@ def bounded(name: str, value: int, most: int | None = None) -> int:
     return value
 
 
+@contextmanager
+def _paced(deadline: Deadline) -> Iterator[None]:
+    """RE2 keeps the GIL while it compiles. A caller rests after a slow compilation, so that others get their turns."""
+    deadline.check()
+    started = time.thread_time()
+    try:
+        yield
+    finally:
+        if (excess := time.thread_time() - started - _FREE_SECONDS) > 0:
+            time.sleep(min(excess * 4 * limits.WORKERS, deadline.remaining()))
+
+
 class Search:
     """What reads and greps have in common."""
 
     __slots__ = ("cap", "encoding", "max_matches", "pattern")
 
-    def __init__(self, request: pb.ReadRequest | pb.GrepRequest, policy_cap: int) -> None:
+    def __init__(self, request: pb.ReadRequest | pb.GrepRequest, call: Call) -> None:
+        policy_cap = call.policy.spec.limits.max_output_bytes
         self.cap = min(bounded("max_output_bytes", request.max_output_bytes) or policy_cap, policy_cap)
         self.max_matches = bounded("max_matches", request.max_matches, limits.MATCHES) or limits.DEFAULT_MATCHES
         self.encoding = decode.lookup(request.encoding[:64])
@@ -31,14 +51,15 @@ class Search:
             if "\n" in text:
                 raise invalid("The pattern holds a line break, but search goes line by line. Give one line of it.")
             sensitive = request.case_sensitive if request.HasField("case_sensitive") else None
-            self.pattern = compile_pattern(text, request.use_regex, sensitive)
+            with _paced(call.deadline):
+                self.pattern = compile_pattern(text, request.use_regex, sensitive)
 
 
 class Query(Search):
     __slots__ = ("column", "context", "first", "last", "numbered", "tail")
 
-    def __init__(self, request: pb.ReadRequest, policy_cap: int) -> None:
-        super().__init__(request, policy_cap)
+    def __init__(self, request: pb.ReadRequest, call: Call) -> None:
+        super().__init__(request, call)
         numbers = (
             request.start_line,
             request.end_line,

@@ -49,7 +49,7 @@ def read_many(call: Call, request: pb.ReadManyRequest) -> pb.ReadManyResponse:
 def _query(call: Call, request: pb.ReadRequest) -> Query:
     call.record["path"] = request.path
     call.note_text("pattern", request.pattern)
-    return Query(request, call.policy.spec.limits.max_output_bytes)
+    return Query(request, call)
 
 
 def _read(call: Call, request: pb.ReadRequest, tag: bytes | None = None, room: int | None = None) -> pb.ReadResponse:

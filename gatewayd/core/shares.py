@@ -10,6 +10,7 @@ from gatewayd.deadline import Deadline, expired
 from gatewayd.errors import Reason, Refused
 from gatewayd.policy.callers import Caller
 from gatewayd.policy.schema import Limits
+from gatewayd.text.document import Library
 
 
 class _Bucket:
@@ -27,7 +28,8 @@ class _Bucket:
 
 
 class Share:
-    def __init__(self) -> None:
+    def __init__(self, library: Library) -> None:
+        self.library = library.apart()
         self.observations = Observations()
         self._requests = _Bucket()
         self._bytes = _Bucket()
@@ -87,8 +89,9 @@ def _limited(cause: str, rule: str, wait: float) -> Refused:
 class Shares:
     """By the caller's name, so that a reload resets no quota and loses no observation."""
 
-    def __init__(self) -> None:
+    def __init__(self, library: Library) -> None:
+        self._library = library
         self._shares: dict[str, Share] = {}
 
     def of(self, caller: Caller) -> Share:
-        return self._shares.get(caller.name) or self._shares.setdefault(caller.name, Share())
+        return self._shares.get(caller.name) or self._shares.setdefault(caller.name, Share(self._library))

@@ -101,7 +101,7 @@ def regex(pattern: str, *, tags: str = "w", end: str = "(?:/|$)") -> str:
     if translated is None or "\0" in pattern:
         raise ValueError("its '[' does not open a valid set of characters; write '\\[' for a plain bracket")
     if not (translated.startswith("^T") and translated.endswith(_END)):
-        raise AssertionError(f"pathspec translated {pattern!r} in an unknown way")
+        raise ValueError("it has stray white space beside a '/'")
     # A negated set must not match the slash between two names.
     body = re.sub(r"\\.|\[\^(\]?[^\]]*)\]", _without_slash, translated[2 : -len(_END)])
     return f"[{tags}]{body}{end}"

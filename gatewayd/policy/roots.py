@@ -72,7 +72,9 @@ class Roots:
     def shown(self, path: str) -> str:
         """A real path as results give it."""
         rest = beneath(self.workspace, path)
-        return path if rest is None else rest or "."
+        if rest is None:
+            return path
+        return f"./{rest}" if rest.partition("/")[0] == "~" else rest or "."
 
     def shown_absolute(self, path: str) -> str:
         rest = beneath(self.workspace, path)

@@ -56,6 +56,8 @@ class PolicySource:
         self._applied = self._seen = self._snapshot() if again else self._seen
         old = {policy.file.name: policy for policy in self.callers.policies}
         policies, problems = self._load(self._applied, old, again=again)
+        if problems and self._path in self._applied:
+            return Reload([], [], problems)  # The one file, or the folder itself, cannot be used.
         try:
             callers = Callers(policies)
             prepare(callers)

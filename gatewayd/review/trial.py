@@ -37,12 +37,11 @@ def caller_names(policy: Policy) -> Sequence[str]:
 class Trial:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
-        self._share = Share()
-        self._library = Library(scanner_for([policy]))
+        self._share = Share(Library(scanner_for([policy])))
 
     def call(self, caller: str | None = None, seconds: float = limits.DEADLINE_SECONDS) -> Call:
         who = Caller(caller or caller_names(self.policy)[0], "trial", self.policy)
-        call = Call("check", who, self._share, self._library, Deadline(seconds))
+        call = Call("check", who, self._share, Deadline(seconds))
         call.begin(pb.PathRequest())
         return call
 

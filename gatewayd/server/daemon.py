@@ -107,6 +107,7 @@ def serve(settings: Settings) -> None:
 def _attend(instance: Instance, listeners: Listeners, signals: queue.SimpleQueue[int]) -> None:
     due = 0.0
     while True:
+        listeners.service.cancel_overdue()
         listeners.report(serving=instance.audit.healthy)
         if time.monotonic() >= due:
             due = time.monotonic() + _CHECKPOINT_SECONDS

@@ -27,7 +27,7 @@ _GRACE_SECONDS = 5
 
 class Listeners:
     def __init__(self, calls: service.Service) -> None:
-        self._service = calls
+        self.service = calls
         self._servers: list[grpc.Server] = []
         self._own_sockets: set[str] = set()
         self._health = health.HealthServicer()
@@ -60,17 +60,17 @@ class Listeners:
         self._health.enter_graceful_shutdown()
         for stopped in [server.stop(_GRACE_SECONDS) for server in self._servers]:
             stopped.wait()
-        self._service.pool.shutdown()
+        self.service.pool.shutdown()
 
     def _open_socket(self, path: str, door: service.Door) -> None:
         with sockets.claimed(path):
             self._open(f"unix:{path}", door, None)
 
     def _open(self, address: str, door: service.Door, credentials: grpc.ServerCredentials | None) -> int:
-        # Health and reflection need no identity, so they get a few threads apart from everyone's reads.
-        pool = ThreadPoolExecutor(4, "gatewayd-health")
+        # Health and reflection need no identity, so their threads are apart from everyone's reads.
+        pool = ThreadPoolExecutor(limits.CALLS_IN_FLIGHT, "gatewayd-health")
         server = grpc.server(pool, options=_OPTIONS + (_TLS_OPTIONS if credentials else []))
-        server.add_registered_method_handlers(wire.SERVICE, self._service.handlers(door))
+        server.add_registered_method_handlers(wire.SERVICE, self.service.handlers(door))
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
         reflection.enable_server_reflection((wire.SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME), server)
         try:

@@ -63,6 +63,13 @@ class Service:
         self._pipeline = pipeline
         self._seconds = seconds
         self.pool = ThreadPoolExecutor(_THREADS, "gatewayd-call")
+        self._receiving: dict[grpc.ServicerContext, Deadline] = {}
+
+    def cancel_overdue(self) -> None:
+        """End the calls whose request has not arrived by their deadline. Call it a few times a second."""
+        for context, deadline in self._receiving.copy().items():
+            if not deadline.remaining():
+                context.cancel()
 
     def handlers(self, door: Door) -> dict[str, Any]:
         handlers: dict[str, Any] = {}
@@ -83,8 +90,15 @@ class Service:
             known.append(door(callers, context))
             return known[-1]
 
+        def receive() -> Any:
+            self._receiving[context] = deadline
+            try:
+                return _receive(method, bodies)
+            finally:
+                del self._receiving[context]
+
         try:
-            reply = self._pipeline.handle(method, identify, partial(_receive, method, bodies), deadline)
+            reply = self._pipeline.handle(method, identify, receive, deadline)
         except Refused as refusal:
             _abort(context, refusal)
         body: bytes = reply.SerializeToString()

@@ -68,7 +68,7 @@ def lookup(label: str) -> Encoding:
         decoder = named.codec_info.incrementaldecoder()
         if all(decoder.decode(bytes([code])) == chr(code) for code in range(128)):
             return _encoding(named)
-    except (LookupError, ValueError, TypeError):
+    except (LookupError, ValueError, TypeError, OSError):
         pass
     raise invalid(
         f"{quoted(label)} is not a known ASCII-compatible encoding. Try 'windows-1252', 'shift_jis' or 'gbk'. "

@@ -29,11 +29,14 @@ _ALWAYS_CHECKED = 1 * MIB
 
 
 class Library:
-    """What all requests share: the scanner, and the indexes of recently read files."""
+    """What requests share: the scanner, and the indexes of recently read files."""
 
-    def __init__(self, scanner: Scanner) -> None:
+    def __init__(self, scanner: Scanner, indexes: Cache[Index] | None = None) -> None:
         self.scanner = scanner
-        self.indexes: Cache[Index] = Cache(32 * MIB)
+        self.indexes = indexes or Cache[Index](32 * MIB)
+
+    def apart(self) -> "Library":
+        return Library(self.scanner.apart(), self.indexes)
 
 
 class Document:

@@ -117,11 +117,12 @@ class Masking:
         if not masks:
             return
         index.rules |= {mask.rule for mask in masks}
-        short = [mask for mask in masks if mask.end - mask.start in _ECHO_BYTES][: max(0, _ECHOES - len(index.values))]
-        if short:
+        short = [mask for mask in masks if mask.end - mask.start in _ECHO_BYTES]
+        if short and len(index.values) < _ECHOES:
             offset, data = self._bytes(short[0].start, short[-1].end)
             for start, end, rule in short:
-                index.values[data[start - offset : end - offset]] = rule
+                if len(index.values) < _ECHOES:
+                    index.values[data[start - offset : end - offset]] = rule
 
     def _echoes(self, block: Block, raw: bytes) -> Iterator[Mask]:
         values = self._index.values.copy()

@@ -7,7 +7,9 @@ import re2
 import stringzilla
 
 from gatewayd import limits
+from gatewayd.deadline import Deadline
 from gatewayd.errors import invalid
+from gatewayd.text.decode import whole_utf8
 
 _ESCAPE = r"\\[pPx]\{[^}]*\}|\\[pP].|\\x..|\\[0-7]+|\\."
 _TOKEN = re.compile(rf"{_ESCAPE}|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*\]|\{{\d+(?:,\d*)?\}}|.", re.DOTALL)
@@ -15,6 +17,8 @@ _NOT_LETTERS = re.compile(rf"{_ESCAPE}|\(\?P?<\w+>|\(\?[a-zA-Z-]+", re.DOTALL)
 # With these, a block of lines does not match as each line alone would.
 _NEEDS_LONE_LINES = re.compile(r"\\[AzC]|\(\?[a-zA-Z]*-[a-zA-Z]*m")
 _FALSE_ALARMS = 8
+# At worst RE2 takes a step for each instruction and byte. This many take about a second.
+_STEPS = 300_000_000
 _TOO_COMPLEX = "The pattern is too complex. Use smaller repeat counts or character classes."
 
 
@@ -29,20 +33,14 @@ class Pattern:
         options.literal = not use_regex
         options.never_nl = options.never_capture = True
         options.log_errors = False
-        options.max_mem = 2 * limits.MIB
-        try:
-            self._search = (regex := re2.compile(f"(?m){text}" * use_regex or text, options)).search
-        except re2.error as error:
-            cause = error.args[0].decode(errors="replace").partition(": ")[0]
-            if "too large" in cause:
-                raise invalid(_TOO_COMPLEX) from None
-            raise invalid(
-                f"The pattern is not valid RE2 (which has no look-around or back-references): {cause}."
-            ) from None
-        finally:
-            re2.purge()  # Its own cache would keep 128 patterns of any size.
-        if regex.programsize > limits.REGEX_INSTRUCTIONS:
+        source = f"(?m){text}" if use_regex else text
+        # First with little room, so that a pattern that is too large is given up on early.
+        options.max_mem = 256 * limits.KIB
+        if (size := _compile(source, options).programsize) > limits.REGEX_INSTRUCTIONS:
             raise invalid(_TOO_COMPLEX)
+        options.max_mem = 2 * limits.MIB
+        self._regex = _compile(source, options)
+        self._stretch = _STEPS // size
         self._lone_lines = use_regex and bool(_NEEDS_LONE_LINES.search(text))
         uncased = not case_sensitive or (use_regex and bool(re.search(r"\(\?[a-zA-Z]*i", text)))
         self._needles = [
@@ -53,7 +51,7 @@ class Pattern:
     def may_match(self, text: bytes) -> bool:
         return not self._needles or any(find(text, needle) >= 0 for find, needle in self._needles)
 
-    def find(self, text: bytes, start: int, end: int) -> int:
+    def find(self, text: bytes, start: int, end: int, deadline: Deadline) -> int:
         """Where the first match in `text[start:end]` begins, or -1. `^`, `$` and `\\b` see the text around it."""
         tries = len(text) + 1 if self._lone_lines else _FALSE_ALARMS if self._needles else 0
         for _ in range(tries):
@@ -66,18 +64,39 @@ class Pattern:
                 start = max(start, text.rfind(b"\n", start, min(places)) + 1)
             stop = text.find(b"\n", start, end)
             stop = end if stop < 0 else stop
-            if (place := self._find_in_line(text, start, stop)) >= 0:
+            if (place := self._find_in_line(text, start, stop, deadline)) >= 0:
                 return place
             start = stop + 1
-        found = self._search(text, start, end) if start <= end else None
-        return found.start() if found else -1
+        return self._search(text, start, end, deadline) if start <= end else -1
 
-    def _find_in_line(self, text: bytes, start: int, end: int) -> int:
+    def _find_in_line(self, text: bytes, start: int, end: int, deadline: Deadline) -> int:
         offset = text.rfind(b"\n", 0, start) + 1 if self._lone_lines else 0
         if self._lone_lines:
             text = text[offset : end if text[end : end + 1] == b"\n" else end + 4]
-        found = self._search(text, start - offset, end - offset)
-        return offset + found.start() if found else -1
+        place = self._search(text, start - offset, end - offset, deadline)
+        return offset + place if place >= 0 else -1
+
+    def _search(self, text: bytes, start: int, end: int, deadline: Deadline) -> int:
+        """RE2 cannot be interrupted, so a large program gets the text in stretches that overlap by half."""
+        while True:
+            deadline.check()
+            stop = min(end, start + self._stretch)
+            if found := self._regex.search(text, start, stop):
+                return int(found.start())
+            if stop == end:
+                return -1
+            start = whole_utf8(text, start + self._stretch // 2)
+
+
+def _compile(source: str, options: re2.Options) -> re2._Regexp:
+    try:
+        return re2.compile(source, options)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace").partition(": ")[0]
+        syntax = f"The pattern is not valid RE2 (which has no look-around or back-references): {cause}."
+        raise invalid(_TOO_COMPLEX if "too large" in cause else syntax) from None
+    finally:
+        re2.purge()  # Its own cache would keep 128 patterns of any size.
 
 
 compile_pattern = lru_cache(8)(Pattern)

@@ -10,6 +10,8 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import copy
+from functools import cache
 from itertools import islice
 from operator import itemgetter
 from pathlib import Path
@@ -44,14 +46,26 @@ def _bytewise(pattern: bytes) -> re2._Regexp:
 
 # What stands between two lines of a key when it is indented, commented out or spelled as string literals.
 _BREAK = rb"(?:\\+[nr]|[\s\"',#*>-]|//|\s\+\s){0,80}"
+_BEGIN = rb"-----BEGIN[ A-Z0-9_-]{0,100}PRIVATE KEY(?: BLOCK)?-----"
+_BASE64 = rb"(?:[A-Za-z0-9+=]|\\*/)"
 _OPEN_KEY = _bytewise(
-    rb"-----BEGIN[ A-Z0-9_-]{0,100}PRIVATE KEY(?: BLOCK)?-----"
-    rb"(?:" + _BREAK + rb"(?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]*)*"
-    rb"(?:" + _BREAK + rb"[A-Za-z0-9+/=]{20,})+"
-    rb"(?:\s*(?:[A-Za-z0-9+/=]{4}){1,4}(?m:\r?$)|\s*[A-Za-z0-9+/=]+\z)?"
+    _BEGIN + rb"(?:" + _BREAK + rb"(?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]*)*"
+    rb"(?:" + _BREAK + _BASE64 + rb"{20,})+"
+    rb"(?:\s*(?:[A-Za-z0-9+/=]{4}){1,4}(?m:\r?$)|(?:\s|\\+[nr])*" + _BASE64 + rb"+(?:\z|\\+n|\"))?"
 )
-_OWN_RULES = (("private-key", b"PRIVATE KEY", _OPEN_KEY), ("gatewayd-token", b"gwd_", _bytewise(b"gwd_[0-9a-f]{64}")))
-_URL_PASSWORD = _bytewise(rb"://([^\s/:@\"'`<>]{0,128}):([^\s/\"'`<>]{1,256})@[\w\[$%{]")
+# The same with anything before each line, such as a log's timestamp.
+_LOGGED_KEY = _bytewise(
+    _BEGIN + rb"(?:[^\n]{0,8}\n[^\n]*" + _BASE64 + rb"{40,})+"
+    rb"(?:[^\n]{0,8}\n[^\n]*(?:" + _BASE64 + rb"{16,}|" + _BASE64 + rb"{2}=+)(?m:\r?$))?"
+)
+_OWN_RULES = (
+    ("private-key", b"PRIVATE KEY", _OPEN_KEY),
+    ("private-key", b"PRIVATE KEY", _LOGGED_KEY),
+    ("gatewayd-token", b"gwd_", _bytewise(b"gwd_[0-9a-f]{64}")),
+)
+_URL_PASSWORD = _bytewise(rb":\\?/\\?/([^\s/:\"'`<>]{0,128}):([^\s/\"'`<>]{1,256})@[\w\[$%{]")
+_URL_SYNTAX = re.compile(rb"[@#?\\]")
+_PORT = re.compile(rb"\d+[?#]")
 _NOT_ZERO = bytes([0] + [0x80] * 255)
 # Some rules apply to one kind of file. Only the kind is passed on, because a real path under tests/ or docs/
 # would make Kingfisher lenient.
@@ -87,7 +101,8 @@ def may_hold_guessable(data: bytes) -> bool:
 
 
 def _url_passwords(view: bytes) -> Iterator[re2._Match]:
-    return iter(_URL_PASSWORD.finditer(view) if b"@" in view and stringzilla.contains(view, b"://") else ())
+    if b"@" in view and (stringzilla.contains(view, b"://") or stringzilla.contains(view, b":\\/")):
+        yield from (url for url in _URL_PASSWORD.finditer(view) if not _PORT.match(url[2]))
 
 
 def _views(data: bytes) -> Iterator[tuple[bytes, int]]:
@@ -116,8 +131,9 @@ def _unmarked(view: bytes) -> bytes:
 
 class Scanner:
     def __init__(self, cache_dir: Path | None) -> None:
-        self._cache_dir = cache_dir
-        self._loaded: kingfisher_sdk.Scanner | None = None
+        self._compile = cache(
+            lambda: kingfisher_sdk.Scanner(kingfisher_sdk.Rules(cache=cache_dir is not None, cache_dir=cache_dir))
+        )
         self._loading = threading.Lock()
         self._running: dict[kingfisher_sdk.CancellationToken, Deadline] = {}
         self._crowded = threading.Lock()
@@ -131,10 +147,13 @@ class Scanner:
     def load(self) -> kingfisher_sdk.Scanner:
         """Compiling the rules takes seconds the first time, and a fraction of one from the cache."""
         with self._loading:
-            if self._loaded is None:
-                rules = kingfisher_sdk.Rules(cache=self._cache_dir is not None, cache_dir=self._cache_dir)
-                self._loaded = kingfisher_sdk.Scanner(rules)
-            return self._loaded
+            return self._compile()
+
+    def apart(self) -> "Scanner":
+        """One for a caller of its own: it shares the rules, but its slow scans wait for nobody else's."""
+        twin = copy(self)
+        twin._crowded = threading.Lock()
+        return twin
 
     def scan(self, data: bytes, kind: str, deadline: Deadline) -> list[Mask]:
         """Where the credentials are. If that cannot be told, the read is refused (promise 6)."""
@@ -172,7 +191,10 @@ class Scanner:
         while urls := list(islice(found, _PROBES)):
             # Kingfisher knows few schemes, but it does know a placeholder from a password. So it judges each
             # user and password in a URL of a form that it knows.
-            lines = [b"https://%b:%b@db.internal\n" % (url[1], url[2].replace(b"@", b"%40")) for url in urls]
+            lines = [
+                b"https://%b:%b@db.internal\n" % tuple(_URL_SYNTAX.sub(b"%40", part) for part in url.groups())
+                for url in urls
+            ]
             real = {mask.start for mask in self._kingfisher(b"".join(lines), "", deadline)}
             offset = 0
             for url, line in zip(urls, lines, strict=True):
@@ -183,7 +205,7 @@ class Scanner:
 
     def _kingfisher(self, view: bytes, kind: str, deadline: Deadline) -> list[Mask]:
         """A scan is slow when it finds much, and each finding takes kilobytes. So slow scans go one at a time."""
-        scanner = self._loaded or self.load()
+        scanner = self.load()
         with suppress(RuntimeError):  # Which is how a cancelled scan ends.
             return self._findings(scanner, view, kind, Deadline(_QUICK_SECONDS))
         while not self._crowded.acquire(timeout=0.1):

@@ -45,7 +45,7 @@ def find_rows(document: Document, pattern: Pattern, first: int, last: int, colum
             start, counted = resume, 0
             # Stop before the last newline, or before the last character of a stretch, where `$` must not match.
             stop = len(text) - len(held) - 1 if end else whole_utf8(text, len(text) - 1)
-            while start <= stop and (place := pattern.find(text, start, stop)) >= 0:
+            while start <= stop and (place := pattern.find(text, start, stop, document.deadline)) >= 0:
                 begin = text.rfind(b"\n", 0, place) + 1
                 line += stringzilla.count(text, b"\n", counted, begin) if begin > counted else 0
                 finish = text.find(b"\n", place) if end else stop
