@@ -1,8 +1,10 @@
 """Files to read: slices of real source code, generated logs, and a real tree."""
 
+import os
 import random
 import shutil
 import sysconfig
+import time
 from functools import cache
 from pathlib import Path
 
@@ -17,6 +19,12 @@ def source():
     return b"".join(path.read_bytes() for path in sorted(STDLIB.glob("*.py"))).decode(errors="ignore")
 
 
+def settle():
+    """Let new files reach the disk and age: one that changed in the last 2 s takes an extra check."""
+    os.sync()
+    time.sleep(2)
+
+
 def slices(folder, count, size, seed=0, change=lambda text: text):
     """Different files of whole lines, each just under `size` bytes. Returns their paths and contents."""
     folder.mkdir()
@@ -26,6 +34,7 @@ def slices(folder, count, size, seed=0, change=lambda text: text):
         content = change(text[start : start + size]).encode()[:size].rpartition(b"\n")[0] + b"\n"
         (folder / f"{number}.py").write_bytes(content)
         made.append((f"{folder.name}/{number}.py", content))
+    settle()
     return made
 
 

@@ -128,8 +128,7 @@ def fairness(run):
 
 def trees(run):
     count = inputs.tree(top := run.work / "tree")
-    os.sync()
-    time.sleep(2)
+    inputs.settle()
     flags = {"cwd": run.work, "errors": "replace"}
 
     def same_lines(_, reply, theirs):

@@ -35,6 +35,18 @@ def reads(run):
     yield from first_and_later(run, run.gw, "read 100 KiB", inputs.slices(run.work / "100k", 300, 100 * KIB), (2.6, 2))
 
 
+def just_written(run):
+    files = inputs.slices(run.work / "written", 300, 4 * KIB, 12)
+    times = in_turns(
+        len(files),
+        lambda n: run.gw.read(files[n][0]),
+        lambda _: run.floor(4 * KIB),
+        before=lambda n: (run.work / files[n][0]).write_bytes(files[n][1]),
+        check=lambda n, reply, _: right(reply, files[n][1]),
+    )
+    yield Row("read 4 KiB, just written", *times, "floor")
+
+
 def other_text(run):
     changes = {
         "CRLF": lambda text: text.replace("\n", "\r\n"),

@@ -8,9 +8,9 @@ from benchmarks.chart import chart
 from benchmarks.rig import HEADER, Rig, Row, process_status
 
 GROUPS = [
-    small.reads, small.other_text, small.batches, small.crowd, small.decisions, small.rules, small.embedded, small.mcp,
-    small.commands, large.windows, large.ten_times_the_size, large.searches, large.fairness, large.trees,
-    audit.million_records,
+    small.reads, small.just_written, small.other_text, small.batches, small.crowd, small.decisions, small.rules,
+    small.embedded, small.mcp, small.commands, large.windows, large.ten_times_the_size, large.searches, large.fairness,
+    large.trees, audit.million_records,
 ]  # fmt: skip
 
 

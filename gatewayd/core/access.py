@@ -156,16 +156,9 @@ def open_document(
         node.open()
     except PermissionError:
         raise forbidden(place.text) from None
+    secrets = secrets or call.policy.spec.secrets.content
     return Document(
-        call.library,
-        node.read,
-        node.stat,
-        call.deadline,
-        encoding=encoding,
-        cap=place.cap,
-        secrets=secrets or call.policy.spec.secrets.content,
-        kind=kind_of(node.path),
-        afresh=afresh,
+        call.library, node.read, node.stat, call.deadline, encoding, place.cap, secrets, kind_of(node.path), afresh
     )
 
 

@@ -1,6 +1,7 @@
 """The tools on the official SDK, over stdio. It asks a client for nothing, so a client's roots change nothing."""
 
 import asyncio
+import fcntl
 import os
 import sys
 import threading
@@ -26,6 +27,8 @@ class _Stdio:
         # What a guard prints must not reach the client.
         self._out = open(os.dup(1), "wb")  # noqa: SIM115
         os.dup2(2, 1)
+        with suppress(OSError):  # If it is a pipe, let a whole reply fit in it.
+            fcntl.fcntl(self._out, fcntl.F_SETPIPE_SZ, 2**20)
 
     async def __aiter__(self) -> AsyncIterator[str]:
         lines: asyncio.Queue[str] = asyncio.Queue()

@@ -53,7 +53,6 @@ class Document:
         read: Read,
         stat: os.stat_result,
         deadline: Deadline,
-        *,
         encoding: Encoding,
         cap: int,
         secrets: str,

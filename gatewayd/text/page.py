@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import accumulate
 
 import msgspec
+import stringzilla
 
 from gatewayd.errors import Refused, invalid
 from gatewayd.text.decode import whole_utf8
@@ -28,7 +29,11 @@ class Page(msgspec.Struct):
 
 
 def without_cr(text: bytes) -> bytes:
-    return text.replace(b"\r\n", b"\n") if b"\r" in text else text
+    if b"\r" not in text:
+        return text
+    # Dropping one byte is much quicker than replacing two, and the same if no CR stands alone.
+    alone = stringzilla.count(text, b"\r") != stringzilla.count(text, b"\r\n")
+    return text.replace(b"\r\n", b"\n") if alone else text.replace(b"\r", b"")
 
 
 def window(document: Document, first: int, last: int, column: int, cap: int, numbered: bool) -> Page:

@@ -49,7 +49,10 @@ class Pattern:
         ]
 
     def may_match(self, text: bytes) -> bool:
-        return not self._needles or any(find(text, needle) >= 0 for find, needle in self._needles)
+        for find, needle in self._needles:
+            if find(text, needle) >= 0:
+                return True
+        return not self._needles
 
     def find(self, text: bytes, start: int, end: int, deadline: Deadline) -> int:
         """Where the first match in `text[start:end]` begins, or -1. `^`, `$` and `\\b` see the text around it."""

@@ -69,15 +69,15 @@ _PORT = re.compile(rb"\d+[?#]")
 _NOT_ZERO = bytes([0] + [0x80] * 255)
 # Some rules apply to one kind of file. Only the kind is passed on, because a real path under tests/ or docs/
 # would make Kingfisher lenient.
-_KINDS = re.compile(r"(?:\.(?:ya?ml|tf|hcl|php)|nuget\.config)$", re.IGNORECASE)
+_KINDS = (".yaml", ".yml", ".tf", ".hcl", ".php", "nuget.config")
 # As in "scheme://user:password@host".
 _PLACEHOLDERS = (b"pass", b"passwd", b"password", b"pwd")
 _SECRET_HELPERS = ("secret", "passphrase", "security-token")
 
 
 def kind_of(name: str) -> str:
-    found = _KINDS.search(name, max(0, len(name) - 12))
-    return found[0].lower() if found else ""
+    name = name[-12:].lower()
+    return next(filter(name.endswith, _KINDS)) if name.endswith(_KINDS) else ""
 
 
 def marker(rule: str) -> bytes:
