@@ -2,16 +2,30 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from time import monotonic
+from time import monotonic, sleep
+from typing import ClassVar
 
 from gatewayd.errors import Reason, Refused
 
 
+_SLICE_SECONDS = 0.0005
+_COMPANY_SECONDS = 0.05
+
+
 class Deadline:
-    __slots__ = ("_end",)
+    __slots__ = ("_end", "_pause", "_start")
+
+    latest_request: ClassVar[list[float]] = [0.0]
+    """When the pipeline last took a call."""
 
     def __init__(self, seconds: float) -> None:
-        self._end = monotonic() + seconds
+        self._start = monotonic()
+        self._end = self._start + seconds
+        self._pause = self._start + 10 * _SLICE_SECONDS
+
+    def announce(self) -> None:
+        """Have long requests make way for this one."""
+        self.latest_request[0] = self._start
 
     def cancel(self) -> None:
         self._end = float("-inf")
@@ -30,8 +44,13 @@ class Deadline:
         return max(0.0, self._end - monotonic())
 
     def check(self) -> None:
-        if monotonic() >= self._end:
+        if (now := monotonic()) >= self._end:
             raise expired()
+        if now >= self._pause:
+            # A busy thread gets the GIL and the core back before a woken one can take them, unless it sleeps.
+            if self.latest_request[0] > max(self._start, now - _COMPANY_SECONDS):
+                sleep(0.00005)
+            self._pause = monotonic() + _SLICE_SECONDS
 
 
 def expired() -> Refused:

@@ -52,6 +52,7 @@ class Pipeline:
 
     def _steps(self, method: str, identify: Identify, receive: Callable[[], Any], deadline: Deadline) -> Any:
         started = time.perf_counter()
+        deadline.announce()
         name, operation = OPERATIONS[method]
         who: dict[str, object] = {"operation": name}
         try:

@@ -14,7 +14,7 @@ import msgspec
 
 from gatewayd.audit.export import as_csv, as_ocsf
 from gatewayd.cli.audit_flags import add_command, add_filters, add_trust, reading, verified
-from gatewayd.cli.output import add_json, extra, show, show_lines, show_table
+from gatewayd.cli.output import add_json, extra, show, show_json, show_lines, show_table
 
 _ROW = "{:19}  {:>7}  {:12}  {:16}  {:9}  {:17}  {}"
 
@@ -34,6 +34,7 @@ def add_commands(commands: Any) -> None:
     command = add_command(commands, "report", _report, "write an overview as one HTML page (needs gatewayd[audit])")
     command.add_argument("--output", required=True, metavar="FILE", type=Path)
     add_trust(command)
+    add_json(command)
     add_filters(command)
 
 
@@ -93,5 +94,8 @@ def _report(args: argparse.Namespace) -> bool:
         # It names what agents read, so it is as private as the log.
         with open(args.output, "w", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(page)
-    show_lines(f"Wrote {args.output}. The log {'verifies' if report.ok else 'DOES NOT VERIFY'}.")
+    if args.json:
+        show_json({"output": str(args.output), "ok": report.ok})
+    else:
+        show_lines(f"Wrote {args.output}. The log {'verifies' if report.ok else 'DOES NOT VERIFY'}.")
     return not report.ok
