@@ -7,7 +7,6 @@ from typing import ClassVar
 
 from gatewayd.errors import Reason, Refused
 
-
 _SLICE_SECONDS = 0.0005
 _COMPANY_SECONDS = 0.05
 
