@@ -40,7 +40,8 @@ class Row(NamedTuple):
             if self.goal is None
             else f"{'≥ ' * (self.unit == '/s')}{self.goal:g}{'' if self.met else ', **missed**'}"
         )
-        return f"| {self.work} | {ours} {self.unit} | {self.against} | {base} {self.unit} | {self.ratio:.{3 if self.ratio > 1 else 2}g} | {goal} |"
+        ratio = f"{self.ratio:.{3 if self.ratio > 1 else 2}g}"
+        return f"| {self.work} | {ours} {self.unit} | {self.against} | {base} {self.unit} | {ratio} | {goal} |"
 
 
 HEADER = "| work | gatewayd | against | which takes | ratio | goal |\n|---|--:|---|--:|--:|---|"
