@@ -36,7 +36,7 @@ def keep_busy(address, files, seed, end, tally):
             try:
                 tally[name if work(*chance.choice(files)) else f"WRONG {name}"] += 1
             except Refused as refused:
-                tally[name if refused.reason == refusal else f"WRONG {name}: {refused.reason}"] += 1
+                tally[name if refused.reason == refusal else f"WRONG {name}: {refused}"] += 1
 
 
 def main(seconds=600):

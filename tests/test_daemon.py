@@ -203,6 +203,7 @@ def test_a_request_that_never_arrives_gives_its_worker_back(host):
     release = threading.Event()
     with grpc.insecure_channel(host.address) as channel:
         try:
-            until(channel.stream_unary(READ).future(iter(release.wait, True)).done)
+            until((call := channel.stream_unary(READ).future(iter(release.wait, True))).done)
+            assert host.client()._refusal(call).reason == "deadline_exceeded"
         finally:
             release.set()

@@ -67,7 +67,8 @@ class _Remote:
         for key, value in error.trailing_metadata() or ():
             if key == wire.REFUSAL_TRAILER:
                 return wire.unpack(pb.Refusal.FromString(value))
-        if error.code() is grpc.StatusCode.DEADLINE_EXCEEDED:
+        # The daemon cancels a call that is overdue before it has arrived.
+        if error.code() in (grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED):
             return Refused(Reason.DEADLINE_EXCEEDED, "The gateway did not answer in time. Ask for less at once.")
         if error.code() is grpc.StatusCode.RESOURCE_EXHAUSTED:
             return invalid(f"The request is larger than {limits.REQUEST_BYTES:,} bytes.")
