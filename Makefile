@@ -42,7 +42,7 @@ masking: $(BENCH)/.ready
 	npm install --silent --ignore-scripts --prefix $(BENCH)/app $(APP_PACKAGES)
 	$(BENCH)/bin/python -m benchmarks.masking $(BENCH)/app/node_modules
 
-# About half an hour.
+# About 35 minutes.
 soak: $(READY)
 	SOAK=1 $(BIN)/pytest -q -rP --timeout 0 $(patsubst %,tests/test_%.py,$(SOAKED))
 	$(BIN)/python -m benchmarks.scaling
