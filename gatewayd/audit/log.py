@@ -70,10 +70,6 @@ class Log:
             except BlockingIOError:
                 continue  # Another gateway took it for an idle one.
 
-    @property
-    def size(self) -> int:
-        return self._tree.size
-
     def close(self) -> None:
         if self._file >= 0:
             os.close(self._file)
