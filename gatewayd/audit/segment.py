@@ -8,7 +8,6 @@ valid head vouches for every byte before it, and a check costs one signature a s
 import json
 import re
 from base64 import b64decode
-from collections.abc import Mapping
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -50,11 +49,11 @@ def link(line: bytes) -> str:
     return sha256(line).hexdigest()[:32]
 
 
-def encode_fields(fields: Mapping[str, object]) -> bytes:
+def encode_fields(fields: object) -> bytes:
     """A record's own fields, in ASCII, so that no reader of the log meets a raw control character."""
     encoded = _encode(fields)
     if not encoded.isascii() or b"\x7f" in encoded:
-        encoded = json.dumps(fields, separators=(",", ":")).encode().replace(b"\x7f", b"\\u007f")
+        encoded = json.dumps(msgspec.to_builtins(fields), separators=(",", ":")).encode().replace(b"\x7f", b"\\u007f")
     return encoded[1:]
 
 
