@@ -7,12 +7,16 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
 
 from gatewayd.audit.durable import create_file, make_folder
 from gatewayd.audit.log import Log, Unusable
 from gatewayd.audit.notes import KEY_FILE, Signer
 from gatewayd.audit.segment import encode_fields
 from gatewayd.errors import Reason, Refused, SetupError
+from gatewayd.model.events import Access, Event, Receipt
 
 Record = Mapping[str, object]
 
@@ -25,7 +29,7 @@ class _Entry:
     def __init__(self, records: list[bytes]) -> None:
         self.records = records
         self.done = False
-        self.place: tuple[str, int] | None = None
+        self.place: Receipt | None = None
 
 
 class AuditWriter:
@@ -49,7 +53,7 @@ class AuditWriter:
         self._lock = threading.Lock()
         self._closed = False
         self._outage: dict[str, int] | None = None
-        self._floods: Counter[tuple[tuple[str, object], ...]] = Counter()
+        self._floods: Counter[Access] = Counter()
         self._floods_lock = threading.Lock()
 
     @property
@@ -68,11 +72,11 @@ class AuditWriter:
         except OSError as error:
             raise SetupError(f"cannot archive the policy in {self._audit}: {error.strerror}") from None
 
-    def append(self, records: Sequence[Record]) -> tuple[str, int]:
-        """Returns the log's id and the first record's number, once they are all signed and on disk."""
+    def append(self, events: Sequence[Event | Record]) -> Receipt:
+        """Returns once the events are all signed and on disk. Raises `Refused`."""
         if os.getpid() != self._process:
             raise Refused(Reason.AUDIT_UNAVAILABLE, "A Gateway cannot be used across a fork. Open one in the child.")
-        entry = _Entry([encode_fields(record) for record in records])
+        entry = _Entry([encode_fields(event) for event in events])
         self._waiting.append(entry)
         with self._lock:
             if not entry.done:
@@ -82,9 +86,12 @@ class AuditWriter:
             raise Refused(Reason.AUDIT_UNAVAILABLE, f"{cause}, so nothing is served. Try later, or tell the operator.")
         return entry.place
 
-    def fold(self, **alike: object) -> bool:
+    def fold(self, **alike: Any) -> bool:
+        return self.folds(Access(outcome="refused", **alike))
+
+    def folds(self, refusal: Access) -> bool:
         """Whether a refusal is only counted, as part of a flood. The first of its kind since a `tick` is not."""
-        key = tuple(alike.items())
+        key = replace(refusal, peer=None, token_fingerprint=None)
         with self._floods_lock:
             self._floods[key] += 1
             return self._floods[key] > 1
@@ -96,7 +103,7 @@ class AuditWriter:
         floods.subtract(floods.keys())
         try:
             if floods.total() or not self.healthy:
-                self.append([{**dict(key), "outcome": "refused", "count": n} for key, n in floods.items() if n])
+                self.append([replace(key, count=n) for key, n in floods.items() if n])
         except Refused:
             with self._floods_lock:
                 self._floods.update({key: n + (key not in self._floods) for key, n in floods.items() if n})
@@ -141,5 +148,5 @@ class AuditWriter:
             current.tails, self._outage = [], None
         seq += len(events)
         for entry in batch:
-            entry.place = (current.id, seq)
+            entry.place = Receipt(current.id, seq)
             seq += len(entry.records)
