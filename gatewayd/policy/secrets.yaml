@@ -13,8 +13,10 @@ names:
     deny:
       - "id_{rsa,dsa,ecdsa,ed25519}{,_*,-*}"
       - "ssh_host_*_key"
-      - "*.{pem,key,p8,p12,pfx,ppk,jks,keystore,kdbx}"
     except: ["*.pub"]
+  key files:
+    deny: ["*.{pem,key,p8,p12,pfx,ppk,jks,keystore,kdbx}"]
+    outside_dependencies_only: true
   token files:
     deny: [".netrc", "_netrc", ".npmrc", ".pypirc", ".git-credentials", ".pgpass", ".vault-token", ".htpasswd"]
   credential data:
