@@ -5,16 +5,12 @@ case and exceptions respect it.
 """
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
-from gatewayd.fs.paths import beneath, join
+from gatewayd.fs.paths import join
 from gatewayd.policy import globs
 from gatewayd.policy.roots import ABSOLUTE, IN_WORKSPACE, ON_HOST, Roots, expand_home
-from gatewayd.policy.yamlfile import YamlFile
 
 
 class Rule(NamedTuple):
@@ -65,76 +61,36 @@ class Denies:
         self._spared = Patterns(spared for _, _, spared in rules)
         self._porous = {number for number, (_, _, spared) in enumerate(rules) if spared}
 
-    def first(self, subjects: Sequence[str]) -> Rule | None:
-        hits = self._denied.matching(subjects)
-        if hits:
-            hits -= self._spared.matching(subjects)
-        return self.rules[min(hits)] if hits else None
+    def matching(self, subjects: Sequence[str]) -> list[Rule]:
+        """The rules that deny a path, in their order."""
+        if not (hits := self._denied.matching(subjects)):
+            return []
+        return [self.rules[number] for number in sorted(hits - self._spared.matching(subjects))]
 
     def seals(self, subjects: Sequence[str]) -> bool:
         """Whether everything beneath a folder is denied."""
         return bool(self._denied.matching(subjects) - self._porous)
 
 
-class BuiltInSecrets:
-    """The rules of secrets.yaml."""
+class Folders:
+    """Absolute paths and all that is beneath them, in any letter case."""
 
-    def __init__(self) -> None:
-        path = Path(__file__).with_name("secrets.yaml")
-        file = YamlFile(str(path), path.read_bytes())
-        rules = []
-        for section, tags in (("names", IN_WORKSPACE + ON_HOST), ("places", ABSOLUTE + ON_HOST)):
-            for reason, group in file.raw(section).items():
-                # These spare the name itself, not what a folder of that name holds.
-                spared = self._regexes(group.get("except", []), tags, end="$")
-                for number, pattern in enumerate(group["deny"]):
-                    source = f"{path}:{file.line(section, reason, 'deny', number)}"
-                    rule = Rule(f"secrets:{pattern}", f"built-in secret paths: {reason}", source)
-                    rules.append((rule, self._regexes([pattern], tags), spared))
-        self._denies = Denies(rules)
-        self.rules = self._denies.rules
-        self._marks = [re.compile(mark, re.IGNORECASE) for mark in file.raw("copies")]
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._prefixes = tuple(_fold(path).rstrip("/") + "/" for path in paths)
 
-    @staticmethod
-    def _regexes(patterns: Iterable[str], tags: str, **end: str) -> list[str]:
-        spellings = [spelling for pattern in patterns for spelling in globs.spellings(pattern)]
-        return [globs.regex(globs.anchored(spelling), tags=tags, **end) for spelling in spellings]
-
-    def first(self, subjects: Sequence[str], *, copies: bool = True) -> Rule | None:
-        if (rule := self._denies.first(subjects)) or not copies:
-            return rule
-        name = subjects[0].rpartition("/")[2]
-        for original in self._originals(name):
-            if rule := self._denies.first([subject.removesuffix(name) + original for subject in subjects]):
-                return rule
-        return None
-
-    def _originals(self, name: str) -> Iterator[str]:
-        """The names that `name` could be a copy of."""
-        before = name if len(name) <= 255 else ""
-        for mark in self._marks * 2:
-            if (after := mark.sub("", before)) != before:
-                yield after
-                yield after.removeprefix(".")
-                before = after
+    def covers(self, path: str) -> bool:
+        return (_fold(path) + "/").startswith(self._prefixes)
 
 
-built_in_secrets = cache(BuiltInSecrets)
+def _fold(path: str) -> str:
+    return globs.nfc(path).casefold()
 
 
-class Protected:
+class Protected(Folders):
     """What is denied whatever the policy says: the kernel's folders, and the daemon's own state and keys."""
 
     RULE = Rule("protected", "system folders and the gateway's own state and keys are never served")
 
     def __init__(self, own: Iterable[str | os.PathLike[str]]) -> None:
         spellings = {spell(path) for path in own for spell in (os.path.abspath, os.path.realpath)}
-        self._places = tuple(self._fold(place) for place in ("/proc", "/sys", "/dev", *spellings))
-
-    @staticmethod
-    def _fold(path: str) -> str:
-        return globs.nfc(path).casefold()
-
-    def covers(self, path: str) -> bool:
-        path = self._fold(path)
-        return path.startswith(self._places) and any(beneath(place, path) is not None for place in self._places)
+        super().__init__(("/proc", "/sys", "/dev", *spellings))

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from gatewayd import limits
 from gatewayd.policy import globs
+from gatewayd.secrets.patterns import OwnPatterns
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 
@@ -50,6 +51,18 @@ def _digest(value: str) -> str:
     return value.lower()
 
 
+def _marker_name(value: str) -> str:
+    if not re.fullmatch("[A-Za-z0-9][A-Za-z0-9._-]{0,63}", value):
+        raise ValueError("must be 1 to 64 letters, digits, '.', '_' or '-', as in acme-token")
+    return value
+
+
+def _variable(value: str) -> str:
+    if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", value):
+        raise ValueError("must be a variable's name alone, one for each item; its value comes from the environment")
+    return value
+
+
 Size = Annotated[int, Field(gt=0), BeforeValidator(_size, json_schema_input_type=int | str)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 Text = Annotated[str, Field(min_length=1, max_length=limits.PATH_BYTES, pattern=r"^[^\x00-\x1f]*$")]
@@ -82,11 +95,44 @@ def _deny(value: object) -> object:
     return value if isinstance(value, dict) else {"path": value}
 
 
+class SecretPattern(Section):
+    name: Annotated[str, AfterValidator(_marker_name)]
+    """Shown in place of the value, as [masked:NAME]."""
+    regex: str
+    """RE2. Group 1, if there is one, is the value."""
+
+    @model_validator(mode="after")
+    def _compiles(self) -> Self:
+        OwnPatterns([(self.name, self.regex)])
+        return self
+
+
 class Secrets(Section):
     excepted: list[Pattern] = Field(default_factory=list, alias="except")
     """Paths that the built-in secret paths do not apply to."""
     content: Literal["mask", "deny", "allow"] = "mask"
     """What to do with credentials found inside readable files."""
+    patterns: list[SecretPattern] = Field(default_factory=list)
+    """Credentials of your own shapes."""
+    values_from: list[Pattern] = Field(default_factory=list)
+    """Workspace files whose secrets are masked wherever they recur. The files themselves are denied."""
+    allow_in: list[Pattern] = Field(default_factory=list)
+    """Where content is served as it is. Path rules still hold."""
+
+
+class Sandbox(Section):
+    network: bool = False
+    """Whether the command shares the host's network."""
+    env: list[Annotated[str, AfterValidator(_variable)]] = Field(default_factory=list)
+    """Environment variables to pass in."""
+    tools: list[Text] = Field(default_factory=list)
+    """Mounted read-only as they are: not masked, not recorded. Relative to this file if relative; ~ expands."""
+    protect: list[Pattern] = Field(default_factory=list)
+    """Paths whose changes stay private to the sandbox, beside the built-in ones."""
+    unprotect: list[Pattern] = Field(default_factory=list)
+    """Paths that the built-in protected names do not apply to."""
+    history: Annotated[int, Field(ge=0), BeforeValidator(_unquoted)] = 500
+    """How many commits the sandbox's own repository has. 0 for none."""
 
 
 class Limits(Section):
@@ -147,6 +193,8 @@ class PolicyFile(Section):
     allow_hard_links: list[Pattern] = Field(default_factory=list)
     """Where files with several hard links are served."""
     limits: Limits = Field(default_factory=Limits)
+    sandbox: Sandbox = Field(default_factory=Sandbox)
+    """For `gatewayd run` and `mount`."""
     guards: list[Guard] = Field(default_factory=list)
     """Plug-ins that may narrow what the rules allow."""
     callers: list[Caller] = Field(default_factory=list)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from gatewayd.errors import Problem
 from gatewayd.fs.paths import beneath, join
 from gatewayd.policy import globs
-from gatewayd.policy.match import built_in_secrets
+from gatewayd.policy.builtin import built_in_secrets
 from gatewayd.policy.policy import Policy
 from gatewayd.policy.roots import expand_home
 from gatewayd.policy.yamlfile import Place
