@@ -2,18 +2,22 @@
 
 import argparse
 import os
+from typing import TYPE_CHECKING
 
-from gatewayd.client.methods import Methods
 from gatewayd.errors import UsageError
+
+if TYPE_CHECKING:
+    from gatewayd.client.methods import Methods
 
 
 def add_connection(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("which gateway", "Default: GATEWAYD_ADDRESS, else a bare `gatewayd serve`.")
     where = group.add_mutually_exclusive_group()
-    where.add_argument("--address", help="a daemon, as unix:PATH or HOST:PORT; a token goes in GATEWAYD_TOKEN")
+    where.add_argument("--address", help="a daemon, as unix:PATH or HOST:PORT")
     where.add_argument("--policy", metavar="FILE", help="no daemon: run the gateway here, under this policy")
     where.add_argument("--workspace", metavar="DIR", help="no daemon: serve this folder under the default policy")
     group.add_argument("--state-dir", metavar="DIR", help="without a daemon: where the audit log goes")
+    group.add_argument("--token-file", metavar="FILE", help="holds a bearer token (default: GATEWAYD_TOKEN)")
     group.add_argument("--tls-ca", metavar="FILE", help="the authority that signed the daemon's certificate")
     group.add_argument("--tls-cert", metavar="FILE", help="a client certificate")
     group.add_argument("--tls-key", metavar="FILE", help="its key")
@@ -24,7 +28,7 @@ def add_connection(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def connect(args: argparse.Namespace) -> Methods:
+def connect(args: argparse.Namespace) -> "Methods":
     if args.policy is not None or args.workspace is not None:
         import logging
 
@@ -32,7 +36,7 @@ def connect(args: argparse.Namespace) -> Methods:
 
         handler = logging.StreamHandler()
         handler.setFormatter(logging.Formatter("gatewayd: %(message)s: %(cause)s", defaults={"cause": "see below"}))
-        logging.getLogger("gatewayd").addHandler(handler)
+        logging.getLogger("gatewayd").handlers = [handler]
         return Gateway(args.policy, args.state_dir, args.session, workspace=args.workspace)
     if args.state_dir:
         raise UsageError("--state-dir goes with --policy or --workspace; a daemon keeps its own")
@@ -40,4 +44,7 @@ def connect(args: argparse.Namespace) -> Methods:
     from gatewayd.client.remote import Client
 
     token = os.environ.get("GATEWAYD_TOKEN")
+    if args.token_file:
+        with open(args.token_file, encoding="utf-8-sig", errors="replace") as file:
+            token = file.read()
     return Client(args.address, token, args.session, tls_ca=args.tls_ca, tls_cert=args.tls_cert, tls_key=args.tls_key)

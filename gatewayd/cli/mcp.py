@@ -3,12 +3,16 @@
 import argparse
 
 from gatewayd.cli.connect import add_connection, connect
-from gatewayd.cli.output import extra
+from gatewayd.mcp.budget import DEFAULT
+from gatewayd.mcp.server import serve
 
 
 def add_mcp(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--max-output-bytes", type=size, metavar="N", help="lower the cap on a reply, for a small token limit"
+        "--max-output-bytes",
+        type=size,
+        metavar="N",
+        help=f"the text in one reply (default: {DEFAULT.bytes}, or less for a client that is known to cut sooner)",
     )
     add_connection(parser)
     parser.set_defaults(run=_run)
@@ -21,7 +25,4 @@ def size(text: str) -> int:
 
 
 def _run(args: argparse.Namespace) -> None:
-    with extra("mcp"):
-        from gatewayd.mcp.server import serve
-    with connect(args) as gateway:
-        serve(gateway, args.max_output_bytes)
+    serve(lambda: connect(args), args.max_output_bytes)

@@ -1,1 +1,1 @@
-"""The gateway as an MCP server. Needs the extra `mcp`."""
+"""The gateway as an MCP server."""

@@ -1,84 +1,124 @@
-"""The tools on the official SDK, over stdio. It asks a client for nothing, so a client's roots change nothing."""
+"""One MCP client's conversation. The gateway is loaded only once the client has its list of tools."""
 
-import asyncio
-import fcntl
-import os
+from __future__ import annotations
+
+import select
 import sys
 import threading
-from collections.abc import AsyncIterator
+import traceback
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING
 
-import mcp_types as types
-from mcp.server.lowlevel import Server
-from mcp.server.stdio import stdio_server
+from gatewayd import limits
+from gatewayd.display import printable, quoted
+from gatewayd.errors import PolicyError, Reason, Refused, SetupError, invalid
+from gatewayd.mcp import protocol
+from gatewayd.mcp.budget import budget_for
+from gatewayd.mcp.protocol import Json, Message, Params, ProtocolError
+from gatewayd.mcp.tools import TOOLS, text_content
 
-from gatewayd import __version__
-from gatewayd.client.methods import Methods
-from gatewayd.display import quoted
-from gatewayd.errors import Refused, invalid
-from gatewayd.mcp.tools import TOOLS
+if TYPE_CHECKING:
+    from gatewayd.client.methods import Methods
 
-
-class _Stdio:
-    """Standard input and output for the SDK, whose own go to a worker thread and back three times a call."""
-
-    def __init__(self) -> None:
-        # What a guard prints must not reach the client.
-        self._out = open(os.dup(1), "wb")  # noqa: SIM115
-        os.dup2(2, 1)
-        with suppress(OSError):  # If it is a pipe, let a whole reply fit in it.
-            fcntl.fcntl(self._out, fcntl.F_SETPIPE_SZ, 2**20)
-
-    async def __aiter__(self) -> AsyncIterator[str]:
-        lines: asyncio.Queue[str] = asyncio.Queue()
-        loop = asyncio.get_running_loop()
-
-        def pump() -> None:
-            with suppress(RuntimeError), open(os.dup(sys.stdin.fileno()), encoding="utf-8", errors="replace") as stdin:
-                for line in stdin:
-                    loop.call_soon_threadsafe(lines.put_nowait, line)
-                loop.call_soon_threadsafe(lines.put_nowait, "")
-
-        threading.Thread(target=pump, daemon=True).start()
-        while line := await lines.get():
-            yield line
-
-    async def write(self, text: str) -> None:
-        self._out.write(text.encode())
-
-    async def flush(self) -> None:
-        self._out.flush()
+_PATIENCE_SECONDS = 1
+_TOKEN_ADVICE = (
+    " If the user has set GATEWAYD_TOKEN, this runtime may keep it from MCP servers: "
+    "name it in the server's configuration, or pass --token-file."
+)
 
 
-def serve(gateway: Methods, cap: int | None) -> None:
-    """Returns when the client closes standard input."""
-    read_only = types.ToolAnnotations(read_only_hint=True, open_world_hint=False)
-    tools = [
-        types.Tool(name=name, description=tool.description, input_schema=tool.schema(), annotations=read_only)
-        for name, tool in TOOLS.items()
-    ]
+def serve(connect: Callable[[], Methods], max_output_bytes: int | None) -> None:
+    """Returns when the client closes standard input. Raises `SetupError` if the gateway could never be loaded."""
+    server = _Server(connect, max_output_bytes)
+    try:
+        # Whoever tries the command by hand sends nothing, and should hear of a bad policy now.
+        if not select.select([sys.stdin], [], [], _PATIENCE_SECONDS)[0]:
+            server.gateway()
+        with server.workers:
+            for line in sys.stdin.buffer:
+                if not line.isspace():
+                    server.receive(line)
+        server.gateway()
+    finally:
+        server.close()
 
-    async def list_tools(*_: Any) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=tools)
 
-    async def call_tool(_: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
-        arguments, failed = call.arguments or {}, False
+class _Server:
+    def __init__(self, connect: Callable[[], Methods], max_output_bytes: int | None) -> None:
+        self.workers = ThreadPoolExecutor(limits.WORKERS)
+        self._connect = connect
+        self._max_output_bytes = max_output_bytes
+        self._replies = protocol.Replies()
+        self._tools = [tool.listing(name) for name, tool in TOOLS.items()]
+        self._client_name = ""
+        self._gateway: Methods | None = None
+        self._loading = threading.Lock()
+
+    def gateway(self) -> Methods:
+        """After a failure the next call tries again, so a mended policy needs no restart."""
+        with self._loading:
+            self._gateway = self._gateway or self._connect()
+            return self._gateway
+
+    def close(self) -> None:
+        if self._gateway:
+            self._gateway.close()
+
+    def receive(self, line: bytes) -> None:
+        message = Message()
         try:
-            if not (tool := TOOLS.get(call.name)):
-                raise invalid(f"There is no tool {quoted(call.name)}.")
-            if call.name == "read_file" and not arguments.get("pattern"):
-                text = tool.call(gateway, cap, arguments)  # Quicker than the trip to a thread.
-            else:
-                text = await asyncio.to_thread(tool.call, gateway, cap, arguments)
+            message = protocol.parse(line)
+            if message.method == "notifications/cancelled":
+                self._forget_what_was_shown()
+            elif message.method and message.id is not None:
+                self._request(message, message.method, protocol.params_of(message))
+        except ProtocolError as error:
+            self._replies.error(message, error)
+
+    def _request(self, message: Message, method: str, params: Params) -> None:
+        self._client_name = params.client_name or self._client_name
+        if method != "tools/call":
+            self._replies.result(message, params, protocol.describe_server(method, params, self._tools))
+            if method == "tools/list":
+                self.workers.submit(self._loaded)
+        elif self._gateway and params.name == "read_file" and not (params.arguments or {}).get("pattern"):
+            self._call(message, params)  # Quicker than the trip to a thread.
+        else:
+            self.workers.submit(self._call, message, params)
+
+    def _call(self, message: Message, params: Params) -> None:
+        try:
+            self._replies.result(message, params, self._outcome(params))
+        except Exception:
+            traceback.print_exc()
+            self._replies.error(message, ProtocolError(protocol.INTERNAL_ERROR, "Internal error"))
+
+    def _outcome(self, params: Params) -> Json:
+        try:
+            if not (tool := TOOLS.get(params.name)):
+                raise invalid(f"There is no tool {quoted(params.name)}.")
+            budget = budget_for(self._client_name, self._max_output_bytes)
+            return {"content": tool.call(self._loaded(), budget, params.arguments or {}), "isError": False}
         except Refused as refusal:
-            text, failed = str(refusal), True
-        return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=failed)
+            advice = _TOKEN_ADVICE if refusal.reason is Reason.UNAUTHENTICATED else ""
+            return {"content": text_content(f"{refusal}{advice}"), "isError": True}
 
-    async def run() -> None:
-        server = Server("gatewayd", version=__version__, on_list_tools=list_tools, on_call_tool=call_tool)
-        stdio: Any = _Stdio()
-        async with stdio_server(stdio, stdio) as (incoming, outgoing):
-            await server.run(incoming, outgoing, server.create_initialization_options())
+    def _loaded(self) -> Methods:
+        """Clients hide a server's standard error, so the model is told too why there is no gateway."""
+        try:
+            return self.gateway()
+        except (SetupError, OSError) as error:
+            print(printable(f"gatewayd: {error}", "\n"), file=sys.stderr)
+            cause = str(error)
+            if isinstance(error, PolicyError):  # Its message may quote the policy, which is not the model's to read.
+                file, line, _ = error.problems[0]
+                cause = f"the policy has an error at {file}:{line}, which `gatewayd policy check` explains"
+            raise Refused(Reason.UNAVAILABLE, printable(f"gatewayd cannot start. Tell the user: {cause}.")) from None
 
-    asyncio.run(run())
+    def _forget_what_was_shown(self) -> None:
+        """A client drops the reply to a call that it has cancelled, though that may be on its way already."""
+        if self._gateway:
+            with suppress(Refused):
+                self._gateway.forget()

@@ -1,9 +1,11 @@
 """The tools: what a model is told of them, and how its arguments become requests."""
 
+from __future__ import annotations
+
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
@@ -17,34 +19,42 @@ from gatewayd.client.arguments import (
     VerifyOptions,
     described,
 )
-from gatewayd.client.methods import Methods
 from gatewayd.display import printable, quoted
 from gatewayd.errors import Refused, invalid
+from gatewayd.mcp.budget import Budget
+from gatewayd.mcp.protocol import Json
+
+if TYPE_CHECKING:
+    from gatewayd.client.methods import Methods
 
 _FILE = Argument("file_path", str, "relative to the workspace, or absolute")
 _FOLDER = Argument("path", str, "a folder; default: the whole workspace")
 _TYPES = {str: "string", int: "integer", bool: "boolean", list: "array"}
+_CLIENTS_OWN = {"wait_for_previous"}
+"""Gemini CLI adds this to every tool's schema, for its scheduler, and passes it on."""
 
 
 class Tool(NamedTuple):
     description: str
     required: Sequence[Argument]
     optional: Sequence[Argument]
-    run: Callable[[Methods, int | None, dict[str, Any]], str]
+    run: Callable[[Methods, Budget, dict[str, Any]], str]
 
-    def schema(self) -> dict[str, object]:
+    def listing(self, name: str) -> Json:
         properties = {
-            name: {"type": _TYPES[kind], "description": text, **({"items": {"type": "string"}} if kind is list else {})}
-            for name, kind, text in (*self.required, *self.optional)
+            key: {"type": _TYPES[kind], "description": text, **({"items": {"type": "string"}} if kind is list else {})}
+            for key, kind, text in (*self.required, *self.optional)
         }
-        return {"type": "object", "properties": properties, "required": [each.name for each in self.required]}
+        schema = {"type": "object", "properties": properties, "required": [each.name for each in self.required]}
+        hints = {"readOnlyHint": True, "openWorldHint": False}
+        return {"name": name, "description": self.description, "inputSchema": schema, "annotations": hints}
 
-    def call(self, gateway: Methods, cap: int | None, given: Mapping[str, Any]) -> str:
+    def call(self, gateway: Methods, budget: Budget, given: Mapping[str, Any]) -> list[Json]:
         """Raises `Refused`."""
         kinds = {name: kind for name, kind, _ in (*self.required, *self.optional)}
         arguments = {}
         for key, value in given.items():
-            if value is not None and value != "":
+            if value is not None and value != "" and key not in _CLIENTS_OWN:
                 name = "file_path" if key == "path" and "file_path" in kinds else key
                 if name not in kinds:
                     raise invalid(f"There is no argument {quoted(key)}. There are: {', '.join(kinds)}.")
@@ -52,7 +62,11 @@ class Tool(NamedTuple):
         for name, _, _ in self.required:
             if name not in arguments:
                 raise invalid(f"{name} is required.")
-        return self.run(gateway, cap, arguments)
+        return text_content(self.run(gateway, budget, arguments))
+
+
+def text_content(text: str) -> list[Json]:
+    return [{"type": "text", "text": text}]
 
 
 def _converted(name: str, value: object, kind: type) -> object:
@@ -63,18 +77,18 @@ def _converted(name: str, value: object, kind: type) -> object:
         raise invalid(f"{name} must be of type {_TYPES[kind]}, not {quoted(str(value))}.") from None
 
 
-def _capped(cap: int | None, arguments: dict[str, Any]) -> dict[str, Any]:
-    return arguments | {"max_output_bytes": min(cap, arguments.get("max_output_bytes") or cap)} if cap else arguments
+def _capped(budget: Budget, arguments: dict[str, Any]) -> dict[str, Any]:
+    return arguments | {"max_output_bytes": min(budget.bytes, arguments.get("max_output_bytes") or budget.bytes)}
 
 
-def _read_file(gateway: Methods, cap: int | None, arguments: dict[str, Any]) -> str:
-    return gateway.read(arguments.pop("file_path"), **_capped(cap, arguments)).render()
+def _read_file(gateway: Methods, budget: Budget, arguments: dict[str, Any]) -> str:
+    return gateway.read(arguments.pop("file_path"), **_capped(budget, arguments)).render()
 
 
-def _read_files(gateway: Methods, cap: int | None, arguments: dict[str, Any]) -> str:
+def _read_files(gateway: Methods, budget: Budget, arguments: dict[str, Any]) -> str:
     if not (paths := arguments["paths"]):
         raise invalid("paths is empty.")
-    share = max(cap // len(paths), 16) if cap else None
+    share = max(budget.bytes // len(paths), 16)
     results = gateway.read_many([{"path": path, "max_output_bytes": share} for path in paths])
     return "\n".join(
         f"==> {printable(str(path))} <==\n" + (f"# {result}\n" if isinstance(result, Refused) else result.render())
@@ -82,20 +96,20 @@ def _read_files(gateway: Methods, cap: int | None, arguments: dict[str, Any]) ->
     )
 
 
-def _list_files(gateway: Methods, cap: int | None, arguments: dict[str, Any]) -> str:
+def _list_files(gateway: Methods, budget: Budget, arguments: dict[str, Any]) -> str:
     result = gateway.list(**{"max_entries": 1000, **arguments})
     sizes = list(accumulate(len(entry.path.encode()) + 2 for entry in result.entries))
-    if cap and (fit := bisect_right(sizes, cap)) < len(sizes):
+    if (fit := bisect_right(sizes, budget.bytes)) < len(sizes):
         notice = f"Stopped after {fit} entries. Narrow path, glob or depth."
         result = msgspec.structs.replace(result, entries=result.entries[:fit], notices=[notice])
     return result.render()
 
 
-def _search_files(gateway: Methods, cap: int | None, arguments: dict[str, Any]) -> str:
-    return gateway.grep(**_capped(cap, arguments)).render()
+def _search_files(gateway: Methods, budget: Budget, arguments: dict[str, Any]) -> str:
+    return gateway.grep(**_capped(budget, arguments)).render()
 
 
-def _verify_file(gateway: Methods, _: int | None, arguments: dict[str, Any]) -> str:
+def _verify_file(gateway: Methods, _: Budget, arguments: dict[str, Any]) -> str:
     return gateway.verify(arguments.pop("file_path"), **arguments).render()
 
 
