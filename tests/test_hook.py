@@ -34,18 +34,37 @@ def test_paths_are_judged_as_the_runtime_will_open_them(live):
     live.link("door", live.elsewhere / "inner")
     assert denies(answer(live, claude("a", cwd=str(live.elsewhere))))
     assert denies(answer(live, claude(f"{live.work}/door/../a")))
+    live.link("a ", ".env")
+    assert denies(answer(live, claude(f"{live.work}/a "))) and denies(answer(live, claude(f" {live.work}/.env ")))
+
+
+def test_a_long_result_that_the_runtime_put_in_a_file_may_be_read(live):
+    spilled = live.put(live.elsewhere / "s1/tool-results/use-1.txt")
+    spilled.with_name("link.txt").symlink_to(live.put(".env"))
+    session = {"transcript_path": str(live.elsewhere / "s1.jsonl")}
+    assert answer(live, claude(str(spilled), **session)) is None
+    for other in (spilled.with_name("link.txt"), live.put(live.elsewhere / "s2/tool-results/use-1.txt")):
+        assert denies(answer(live, claude(str(other), **session)))
 
 
 def test_cursor(live):
     event = {"hook_event_name": "beforeReadFile", "file_path": str(live.put("a")), "content": "text\n"}
     assert answer(live, event) == {"permission": "allow"}
     assert answer(live, event | {"attachments": [{"type": "file", "file_path": "/etc/passwd"}]})["permission"] == "deny"
+    assert answer(live, event | {"hook_event_name": "beforeTabFileRead"}) == {"permission": "allow"}
+    borrowed = {"hook_event_name": "preToolUse", "workspace_roots": [str(live.work)]}
+    assert answer(live, claude("a") | borrowed) == {"permission": "allow"}
+    assert answer(live, claude(".env") | borrowed)["permission"] == "deny"
 
 
 def test_gemini(live):
     event = {"hook_event_name": "BeforeTool", "tool_name": "read_file", "cwd": str(live.work)}
     assert answer(live, event | {"tool_input": {"file_path": "a"}}) == {}
-    assert answer(live, event | {"tool_input": {"file_path": "a.pem"}})["decision"] == "deny"
+    assert answer(live, event | {"tool_input": {"file_path": "@types/100%.txt"}}) == {}
+    for path in ("a.pem", "@.netrc", "@//.netrc", "\0@.net\0rc", "@%2Enetrc", "a%2Fb/../%2enetrc", "%2E%2E%2Fa"):
+        assert answer(live, event | {"tool_input": {"file_path": path}})["decision"] == "deny", path
+    ours = {"tool_name": "mcp_files_read_file", "mcp_context": {"command": "/bin/gatewayd"}, "cwd": "/"}
+    assert answer(live, event | ours | {"tool_input": {"file_path": "a"}}) == {}
 
 
 @pytest.mark.parametrize(
