@@ -9,6 +9,8 @@ import sys
 import pytest
 from support import PROGRAM, REPO, rows, run, sha
 
+from gatewayd import Client, places
+
 
 def test_a_bare_serve_is_found_by_a_bare_read(host):
     host.put("f", rows(3))
@@ -16,6 +18,24 @@ def test_a_bare_serve_is_found_by_a_bare_read(host):
     host.start(command=["serve"], cwd=host.work, env=bare)
     assert run("read", "f", "--tail", 1, "--no-line-numbers", env=bare).stdout.endswith("\nrow 3\n")
     assert "2 signed records" in run("audit", "verify", env=bare).stdout
+
+
+def test_the_daemon_is_found_when_a_runtime_drops_the_variable(host, monkeypatch):
+    login = host.top / str(os.getuid())
+    host.start(command=["serve", "--state-dir", host.state], cwd=host.work, env=os.environ | {"XDG_RUNTIME_DIR": login})
+    monkeypatch.setattr(places, "LOGIN_FOLDERS", host.top)
+    monkeypatch.delenv("XDG_RUNTIME_DIR")
+    with Client() as gw:
+        assert gw.check("f").allowed
+
+
+def test_a_namesake_in_the_current_folder_is_mentioned(live):
+    for name in ("f", "sub/f", "sub/only"):
+        os.utime(live.put(name, name), (1, 1))
+    below = run("read", "f", "--address", live.address, cwd=live.work / "sub")
+    assert below.stdout.endswith("1\tf\n") and f"give '{live.work}/sub/f'" in below.stderr
+    assert "sub/only" in run("read", "only", "--address", live.address, cwd=live.work / "sub").stderr
+    assert not run("read", "f", "--address", live.address, cwd=live.work).stderr
 
 
 def test_each_command(live):

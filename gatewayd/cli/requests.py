@@ -1,8 +1,11 @@
 """`gatewayd read`, `list`, `grep`, `check` and `verify`: one request each."""
 
 import argparse
+import os
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from gatewayd.cli.connect import add_connection, connect
@@ -17,6 +20,9 @@ from gatewayd.client.arguments import (
     VerifyOptions,
     described,
 )
+from gatewayd.client.methods import Methods
+from gatewayd.display import quoted, timestamp
+from gatewayd.errors import Reason, Refused
 
 _PATH = "relative to the workspace, absolute, ~/... or a file:// URI"
 
@@ -70,7 +76,14 @@ def _request(
 
     def run(args: argparse.Namespace) -> int:
         with connect(args) as gateway:
-            result = getattr(gateway, method)(**{name: getattr(args, name) for name in names})
+            try:
+                result = getattr(gateway, method)(**{name: getattr(args, name) for name in names})
+            except Refused as refusal:
+                if refusal.reason is Reason.NOT_FOUND:
+                    _mention_namesake(gateway, args.path, None)
+                raise
+            if method == "read":
+                _mention_namesake(gateway, args.path, result.mtime)
         if args.json:
             show_json(result)
         if failed(result):
@@ -80,3 +93,20 @@ def _request(
         return failed(result)
 
     parser.set_defaults(run=run)
+
+
+def _mention_namesake(gateway: Methods, path: str, served_mtime: str | None) -> None:
+    """Say so if the current folder has another file of that name, which is likely the one that was meant."""
+    with suppress(OSError, Refused):
+        if os.path.isabs(path):
+            return
+        # Asking where the path leads adds a record to the log, so ask only when in doubt.
+        looks_the_same = timestamp(os.stat(path).st_mtime_ns) == served_mtime
+        if looks_the_same and not any(os.path.exists(folder / path) for folder in Path.cwd().parents):
+            return
+        if (served := gateway.prepare(path).requirement.path) != os.path.realpath(path):
+            print(
+                f"gatewayd: paths are relative to the workspace, so this is {quoted(served)}. "
+                f"For the one in the current folder, give {quoted(os.path.abspath(path))}.",
+                file=sys.stderr,
+            )
