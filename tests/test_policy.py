@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from support import need, outcome, refused
 
 from gatewayd import Gateway, PolicyError
+from gatewayd.policy.builtin import built_in_secrets
 from gatewayd.policy.load import default_policy, load_policy
 from gatewayd.policy.match import Protected
 
@@ -42,6 +43,12 @@ def test_built_in_secret_paths(host):
         ("#note", ["#note"], ["note"]),
         ("  padded ", ["padded"], ["pad"]),
         ("über", ["u\u0308ber", "ÜBER"], ["uber"]),
+        ("*.db, data/", ["x.db", "y/data/z"], ["x"]),
+        ("'a','*.{b,c}'", ["a", "x.c"], ["c"]),
+        ('-"x"', ["x"], ["y"]),
+        ("*,v", ["a,v"], ["a", "v"]),
+        ("a\\, b", ["a, b"], ["a", "b"]),
+        ("a - b", ["a - b"], ["a", "b"]),
         ("a[!x]b", ["ayb"], ["a/b", "axb"]),
         ({"path": "d/", "except": ["d/ok", "*.md"]}, ["d/OK", "d/x"], ["d/ok", "d/e/f.md"]),
         ({"path": "d/", "except": ["d/.env"]}, ["d/.env"], []),
@@ -58,6 +65,68 @@ def test_an_absolute_deny_covers_the_target_of_its_link_and_beats_host_reads(hos
     (host.elsewhere / "link").symlink_to("real")
     gateway = host.embed(host_reads=[str(host.elsewhere)], deny=[f"{host.elsewhere}/link"])
     assert outcome(gateway.read, f"{host.elsewhere}/real/x") == "denied"
+
+
+def load(host, **keys):
+    host.write_policy(**keys)
+    return load_policy(str(host.policy), host.policy.read_bytes(), Protected([]))
+
+
+def test_list_items_that_were_indented_too_far_still_deny(host):
+    host.policy.write_text('version: 1\nworkspace: work\ndeny:\n- a\n  -"b"\n  - c/\n')
+    with Gateway(host.policy, host.state) as gateway:
+        assert [gateway.check(name).allowed for name in "abcd"] == [False, False, False, True]
+
+
+def test_an_anchored_deny_counts_from_the_top_of_each_host_folder(host):
+    deny = [{"path": "/data/", "except": ["/data/ok"]}, {"path": "*.log", "except": ["/srv/tree/ok.log", "./a.log"]}]
+    policy = load(host, deny=deny, host_reads=["/srv", "/srv/tree", "/opt/trees/*"])
+    denied = ["/srv/data", "/srv/tree/data/x", "/opt/trees/one/data/x", "/srv/tree/a.log"]
+    spared = ["/srv/tree/data/ok", "/srv/tree/src/data/x", "/opt/trees/one/src/data/x", "/srv/tree/ok.log"]
+    assert [path for path in denied + spared if policy.verdict(path).denied_by] == denied
+
+
+def test_dependency_folders(host):
+    policy = load(host, host_reads=["/usr"])
+    inside = ["node_modules/a", "x/site-packages/y/z", "/usr/lib/site-packages/a"]
+    for name in [*inside, "node_modules", "my_node_modules/a", "target/a"]:
+        verdict = policy.verdict(str(host.work / name))
+        assert (verdict.dependency, verdict.hard_links) == (name in inside, False)
+        assert verdict.shared_links == (name in (*inside, "target/a"))
+    denied = ["node_modules/a/.env", "node_modules/a/id_rsa", "keys.pem/node_modules/a"]
+    names = [*denied, "node_modules/a/ca.pem", "site-packages/ca.pem.bak"]
+    assert [name for name in names if policy.verdict(f"{host.work}/{name}").denied_by] == denied
+    (nested := host.top / "node_modules/work").mkdir(parents=True)
+    assert default_policy(str(nested), Protected([])).verdict(f"{nested}/a.pem").denied_by
+
+
+def test_which_files_hold_values(host):
+    policy = load(host, deny=["b/"], secrets={"except": [".env.test"], "values_from": ["conf/*.secret", "vault/"]})
+    expected = dict.fromkeys([".env", "a/X.ENV", ".dev.vars", "#.env#", "a.env.bak", "b/.env.test"], "env")
+    expected |= dict.fromkeys(["conf/a.secret", "vault/x"], "listed")
+    expected |= dict.fromkeys([".env.test", ".env.example", "node_modules/.env", ".env/lib/environ.py", "b/a.pem"])
+    assert {name: policy.holds_values(f"{host.work}/{name}") for name in expected} == expected
+    assert policy.verdict(f"{host.work}/vault/x").denied_by.name == "values_from:vault/"
+    plain = load(host)
+    env_rules = [rule.name for rule in built_in_secrets().rules if rule.reason.endswith("env files")]
+    assert env_rules and all(plain.may_hold_values(name.removeprefix("secrets:")) for name in env_rules)
+    assert not plain.may_hold_values("app.py") and policy.may_hold_values("x")
+
+
+def test_protected_names(host):
+    policy = load(host, sandbox={"protect": ["Makefile"], "unprotect": [".idea/", "Makefile"]})
+    protected = [".vscode", "a/.VSCode/tasks.json", ".claude/node_modules/a", "a/makefile", "Hooks/pre-commit"]
+    names = [*protected, ".idea/a", "node_modules/a/.vscode/b", ".vscode2", "hooks2"]
+    assert [name for name in names if policy.protects(f"{host.work}/{name}", [f"{host.work}/hooks"])] == protected
+
+
+pieces = ["#", "~", ".", "-", "_", " ", "1", "(2)", " copy", " (copy)", "bak", "swp", ".json", ".~1~", "x"]
+
+
+@given(st.sampled_from(["", "#", "."]), st.lists(st.sampled_from(pieces), max_size=4).map("".join))
+def test_the_quick_test_for_copies_misses_none(before, after):
+    secrets, name = built_in_secrets(), f"{before}secrets{after}"
+    assert secrets._may_be_copy(name) or not list(secrets._originals(name))
 
 
 def test_the_smallest_cap_applies_under_any_spelling(host):
@@ -93,6 +162,12 @@ def test_the_smallest_cap_applies_under_any_spelling(host):
         ("callers: [{name: a}]", 3, "needs a 'socket'"),
         ("callers: [{name: a, token_sha256: abc}]", 3, "64 hex"),
         ("callers:\n- {name: a, socket: x}\n- {name: b, socket: x}", 5, "already claimed"),
+        ("callers: [{name: a, token_sha256: [{sha256: %s, expires: soon}]}]" % ("a" * 64), 3, "must be a date"),
+        ('deny:\n- a\n-"b"', 6, "space after"),
+        ("secrets: {patterns: [{name: a, regex: '(?=b)'}]}", 3, "RE2"),
+        ("secrets: {patterns: [{name: 'a]', regex: b}]}", 3, "letters"),
+        ("sandbox: {env: [A=b]}", 3, "name alone"),
+        ("sandbox: {netwrok: true}", 3, "did you mean 'network'"),
         ("guards: [{use: nowhere}]", 3, "nowhere"),
     ],
 )

@@ -14,9 +14,9 @@ from gatewayd.cli.policy_trials import add_command, load
 from gatewayd.display import printable
 from gatewayd.errors import PolicyError, Problem, SetupError
 from gatewayd.policy.callers import Callers
+from gatewayd.policy.layers import policy_files
 from gatewayd.policy.plugins import refuse_inside
 from gatewayd.policy.schema import PolicyFile
-from gatewayd.policy.source import policy_files
 from gatewayd.review.cases import junit, run_cases
 from gatewayd.review.lint import warnings
 from gatewayd.review.trial import Trial

@@ -10,16 +10,18 @@ from typing import Any
 from gatewayd import places
 from gatewayd.cli.audit_flags import add_filters, reading
 from gatewayd.cli.output import add_json, progress, show_json, show_lines, show_table
-from gatewayd.policy.load import default_policy, load_policy, read_file
+from gatewayd.policy.disk import read_file
+from gatewayd.policy.layers import policy_files
+from gatewayd.policy.load import default_policy, load_policy
 from gatewayd.policy.match import Protected
 from gatewayd.policy.policy import Policy
-from gatewayd.policy.source import policy_files
 from gatewayd.review.explain import explain
 from gatewayd.review.exposure import exposure
 from gatewayd.review.replay import replay
 from gatewayd.review.trial import ALLOWED, Trial
 
 _EXAMPLES = 3
+_FATES = {"mask": "served masked", "deny": "denied", "allow": "SERVED AS THEY ARE"}
 _DEFAULT = "the built-in default, since no --policy is given"
 
 
@@ -70,6 +72,7 @@ def _explain(args: argparse.Namespace) -> None:
     absent = " (does not exist)" if decision.outcome == ALLOWED and not decision.exists else ""
     rows = {
         "policy": args.policy or _DEFAULT,
+        "baselines": ", ".join(found.baselines),
         "path": found.path,
         "resolves to": decision.resolved_path and decision.resolved_path + absent,
         "outcome": decision.outcome,
@@ -77,7 +80,9 @@ def _explain(args: argparse.Namespace) -> None:
         "rule": decision.rule,
         "defined at": found.source,
         "message": decision.message,
-        **{name: f"{cap:,}" for name, cap in found.caps.items()},
+        "credentials": found.content and _FATES[found.content],
+        "in a sandbox": found.protected and "protected: changes stay private",
+        **{name: f"{cap:,}  {found.cap_sources.get(name, '')}" for name, cap in found.caps.items()},
     }
     return show_table([(f"{name}:", value) for name, value in rows.items() if value])
 

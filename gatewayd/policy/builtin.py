@@ -53,12 +53,15 @@ class BuiltInSecrets:
         self._denies = Denies(rules)
         self.rules = self._denies.rules
         self._marks = [re.compile(mark, re.IGNORECASE) for mark in file.raw("copies")]
+        # One search that rules nearly every name out. A mark that can be empty is one that starts with " " or "(".
+        solid = [mark.pattern for mark in self._marks if not mark.fullmatch("")]
+        self._may_be_copy = re.compile(f"(?=[^a-z])(?:{'|'.join([*solid, '[ (]'])})", re.IGNORECASE).search
 
     def first(self, subjects: Sequence[str], *, copies: bool = True) -> Rule | None:
         if (rule := self._first(subjects)) or not copies:
             return rule
         name = subjects[0].rpartition("/")[2]
-        for original in self._originals(name):
+        for original in self._originals(name) if self._may_be_copy(name) else ():
             if rule := self._first([subject.removesuffix(name) + original for subject in subjects]):
                 return rule
         return None

@@ -5,7 +5,8 @@ case and exceptions respect it.
 """
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from gatewayd.fs.paths import join
@@ -38,6 +39,33 @@ def regexes(pattern: str, roots: Roots | None = None) -> Iterator[str]:
                     yield globs.regex(join(globs.escape(real), rest), tags=ABSOLUTE + ON_HOST)
 
 
+def within(patterns: Sequence[str]) -> Callable[[str], bool]:
+    """A test for whether a pattern surely matches nothing that these do not: it repeats one, or lies beneath one."""
+    spellings = {spelling for pattern in patterns for spelling in globs.spellings(pattern)}
+    repeated = set(map(_canonical, spellings))
+    anywhere = cache(lambda: Patterns(regexes(spelling) for spelling in spellings if globs.floats(spelling)))
+    somewhere = cache(lambda: Patterns(map(regexes, spellings)))
+
+    def covers(spelling: str) -> bool:
+        if _canonical(spelling) in repeated:
+            return True
+        if globs.floats(spelling):
+            return starts_in(anywhere(), IN_WORKSPACE, spelling.removeprefix("**/"))
+        if not spelling.startswith(("/", "~/")):
+            return starts_in(somewhere(), IN_WORKSPACE, spelling.removeprefix("./"))
+        on_host = starts_in(somewhere(), ON_HOST, expand_home(spelling))
+        return on_host and starts_in(somewhere(), IN_WORKSPACE, spelling.removeprefix("~"))
+
+    def starts_in(outer: Patterns, tag: str, pattern: str) -> bool:
+        return bool(outer.matching([tag + globs.split_literal(pattern)[0].rstrip("/")]))
+
+    return lambda pattern: all(map(covers, globs.spellings(pattern)))
+
+
+def _canonical(spelling: str) -> str:
+    return spelling if spelling == "/" else globs.anchored(spelling).removesuffix("/")
+
+
 class Patterns:
     """Groups of expressions. `matching` tells which groups match any subject of a path."""
 
@@ -48,8 +76,12 @@ class Patterns:
         self._tags = {tag for _, expression in pairs for tag in expression[1 : expression.index("]")]}
 
     def matching(self, subjects: Sequence[str]) -> set[int]:
-        tags, matches = self._tags, self._set.matches
-        return {self._owners[hit] for subject in subjects if subject[0] in tags for hit in matches(subject)}
+        groups: set[int] = set()
+        for subject in subjects:
+            if subject[0] in self._tags:
+                for hit in self._set.matches(subject):
+                    groups.add(self._owners[hit])
+        return groups
 
 
 class Denies:
@@ -61,11 +93,13 @@ class Denies:
         self._spared = Patterns(spared for _, _, spared in rules)
         self._porous = {number for number, (_, _, spared) in enumerate(rules) if spared}
 
-    def matching(self, subjects: Sequence[str]) -> list[Rule]:
-        """The rules that deny a path, in their order."""
-        if not (hits := self._denied.matching(subjects)):
-            return []
-        return [self.rules[number] for number in sorted(hits - self._spared.matching(subjects))]
+    def matching(self, subjects: Sequence[str], tops: Sequence[str] = ()) -> list[Rule]:
+        """The rules that deny a path, in their order. An exception met among `tops` lifts only a deny met there."""
+        if hits := self._denied.matching(subjects):
+            hits -= self._spared.matching(subjects)
+        for top in tops:
+            hits |= self._denied.matching([top]) - self._spared.matching([top, *subjects])
+        return [self.rules[number] for number in sorted(hits)] if hits else []
 
     def seals(self, subjects: Sequence[str]) -> bool:
         """Whether everything beneath a folder is denied."""

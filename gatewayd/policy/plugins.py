@@ -68,15 +68,19 @@ def load_plugin(spec: Guard, source: str, workspaces: Sequence[str]) -> Plugin:
     return Plugin(Rule(f"guard:{spec.use}", source=source), guard, files)
 
 
+class WithinReach(ValueError):
+    def __init__(self, file: str, workspace: str) -> None:
+        super().__init__(f"{file} is inside the workspace {workspace}, where an agent could rewrite it; move it out")
+        self.workspace = workspace
+
+
 def refuse_inside(files: Sequence[str], workspaces: Sequence[str]) -> None:
-    """Raise ValueError if an agent could rewrite one of `files`, or redirect a link on the way to it."""
+    """Raise `WithinReach` if an agent could rewrite one of `files`, or redirect a link on the way to it."""
     for file in files:
         for place in _places(os.path.abspath(file)):
             for workspace in workspaces:
                 if beneath(workspace, place):
-                    raise ValueError(
-                        f"{file} is inside the workspace {workspace}, where an agent could rewrite it; move it out"
-                    )
+                    raise WithinReach(file, workspace)
 
 
 def _places(path: str, hops: int = 8) -> Iterator[str]:

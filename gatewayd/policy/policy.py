@@ -1,8 +1,7 @@
 """A loaded policy: the first guard. It judges names, and never looks at the disk."""
 
 import hashlib
-import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -13,9 +12,9 @@ from gatewayd.policy import builtin
 from gatewayd.policy.layers import Layer
 from gatewayd.policy.match import Denies, Folders, Patterns, Protected, Rule, regexes
 from gatewayd.policy.plugins import Plugin
-from gatewayd.policy.roots import Roots
+from gatewayd.policy.roots import ON_HOST, Roots
 from gatewayd.policy.schema import PolicyFile
-from gatewayd.policy.yamlfile import YamlFile
+from gatewayd.policy.slips import also_meant
 from gatewayd.secrets.patterns import OwnPatterns
 
 _REMEMBERED = 30_000
@@ -41,74 +40,39 @@ class Verdict(NamedTuple):
 
 class Policy:
     def __init__(
-        self,
-        file: YamlFile,
-        content: bytes,
-        spec: PolicyFile,
-        workspace: str,
-        plugins: Sequence[Plugin],
-        protected: Protected,
+        self, layers: Sequence[Layer], spec: PolicyFile, plugins: Sequence[Plugin], protected: Protected
     ) -> None:
-        self.file = file
-        self.content = content
-        sandbox = spec.sandbox.model_copy(update={"tools": [self.beside(tool) for tool in spec.sandbox.tools]})
-        self.spec = spec.model_copy(update={"sandbox": sandbox})
-        self.layers = [Layer(file, content)]
-        self.name = spec.name or printable(Path(file.name).stem)
-        self.digest = hashlib.sha256(content).hexdigest()
-        self.cited = CitedPolicy(self.name, self.digest)
+        self.layers = layers
+        """Its baselines, lowest first, and then its own file."""
+        self.spec = spec
+        """What is in force, with the layers merged."""
+        self.path, self.content, self.digest = layers[-1].path, layers[-1].content, layers[-1].digest
+        self.name = spec.name or printable(Path(self.path).stem)
+        self.cited = CitedPolicy(self.name, self.digest, tuple(layer.digest for layer in layers[:-1]))
         """How audit records name it."""
-        self.fingerprint = hashlib.sha256("".join(layer.digest for layer in self.layers).encode()).hexdigest()
+        self.fingerprint = hashlib.sha256("".join(layer.digest for layer in layers).encode()).hexdigest()
         """Changes when any layer does."""
-        own = [(pattern.name, pattern.regex) for pattern in spec.secrets.patterns]
+        own = list(dict.fromkeys((pattern.name, pattern.regex) for pattern in spec.secrets.patterns))
         self.patterns = OwnPatterns(own) if own else None
         self.plugins = plugins
         self.protected = protected
-        self.roots = roots = Roots(workspace, spec.workspace_as, spec.host_reads)
-        self._denies = Denies(
-            [
-                (
-                    Rule(f"deny:{deny.path}", (deny.reason or "").strip(), self.source("deny", number)),
-                    list(regexes(deny.path, roots)),
-                    [expression for pattern in deny.excepted for expression in regexes(pattern)],
-                )
-                for number, deny in enumerate(spec.deny)
-            ]
-            + [
-                (
-                    Rule(f"values_from:{pattern}", "it holds secret values", self.source("secrets", "values_from", n)),
-                    list(regexes(pattern, roots)),
-                    [],
-                )
-                for n, pattern in enumerate(spec.secrets.values_from)
-            ]
-        )
+        assert spec.workspace is not None
+        self.roots = roots = Roots(spec.workspace, spec.workspace_as, spec.host_reads)
+        self._denies = Denies([rule for layer in layers for rule in _denies_of(layer, roots)])
         self._secrets = builtin.built_in_secrets()
         self._listed = Patterns((regexes(pattern, roots) for pattern in spec.secrets.values_from), ignore_case=True)
         self._unmasked = Patterns(map(regexes, spec.secrets.allow_in))
-        self._protect = Patterns((regexes(pattern, roots) for pattern in sandbox.protect), ignore_case=True)
-        self._unprotect = Patterns(map(regexes, sandbox.unprotect))
+        self._protect = Patterns((regexes(pattern, roots) for pattern in spec.sandbox.protect), ignore_case=True)
+        self._unprotect = Patterns(map(regexes, spec.sandbox.unprotect))
         self._not_secret = Patterns(map(regexes, spec.secrets.excepted))
         self._hard_links = Patterns(map(regexes, spec.allow_hard_links))
         self._caps = list(spec.limits.max_file_bytes_for.items())
         self._capped = Patterns((regexes(pattern, roots) for pattern, _ in self._caps), ignore_case=True)
         self._verdicts: dict[str, Verdict] = {}
 
-    def source(self, *place: str | int) -> str:
-        return f"{self.file.name}:{self.file.line(*place)}"
-
-    def sources(self) -> dict[str, str]:
-        """FILE:LINE by the name of a rule."""
-        rules = [*self._denies.rules, *self._secrets.rules, *(plugin.rule for plugin in self.plugins)]
-        return {
-            "workspace": self.source("workspace"),
-            "secrets.content": self.source("secrets", "content"),
-            **{f"host_reads:{entry}": self.source("host_reads", n) for n, entry in enumerate(self.spec.host_reads)},
-            **{rule.name: rule.source for rule in reversed(rules)},
-        }
-
-    def beside(self, path: str) -> str:
-        return beside(self.file.name, path)
+    def rules(self) -> list[Rule]:
+        """Everything that can deny, in the order of asking."""
+        return [*self._denies.rules, *self._secrets.rules, *(plugin.rule for plugin in self.plugins)]
 
     def verdict(self, path: str) -> Verdict:
         """What the rules say of an absolute path. It depends on the name alone, so it can be remembered."""
@@ -122,24 +86,33 @@ class Policy:
         return verdict
 
     def _judge(self, path: str) -> Verdict:
-        subjects = self.roots.subjects(path)
-        if self.protected.covers(path):
-            rule: Rule | None = Protected.RULE
-        elif unservable(path):
-            rule = _UNSERVABLE
+        """Every new name of a view or a walk comes through here, so a set with no patterns is not asked."""
+        spec, roots = self.spec, self.roots
+        subjects = roots.subjects(path)
+        if host := subjects[0][0] == ON_HOST:
+            tops = roots.from_host_tops(path)
+            root, allowed_by = roots.cover(path) or (None, "")
         else:
-            rule = next(iter(self._denies.matching(subjects)), None)
-            if not rule and not self._not_secret.matching(subjects):
-                rule = self._secrets.first(subjects)
-        root, allowed_by = self.roots.cover(path) or (None, "")
-        cap = min([self.spec.limits.max_file_bytes, *(self._caps[n][1] for n in self._capped.matching(subjects))])
-        hard_links = bool(self._hard_links.matching(subjects))
-        host = self.roots.relative(path) is None
-        content = "allow" if self._unmasked.matching(subjects) else self.spec.secrets.content
+            tops, root, allowed_by = [], roots.workspace, "workspace"
+        cap = spec.limits.max_file_bytes
+        for number in self._capped.matching(subjects + tops) if self._caps else ():
+            cap = min(cap, self._caps[number][1])
+        hard_links = bool(spec.allow_hard_links and self._hard_links.matching(subjects))
+        content = "allow" if spec.secrets.allow_in and self._unmasked.matching(subjects) else spec.secrets.content
         dependency = builtin.dependency_folder(subjects[0]) is not None
         shared_links = dependency or "/target/" in subjects[0]
-        shown = self.roots.shown(path)
+        rule, shown = self._denying(path, subjects, tops), roots.shown(path)
         return Verdict(rule, root, allowed_by, cap, hard_links, host, shown, content, dependency, shared_links)
+
+    def _denying(self, path: str, subjects: Sequence[str], tops: Sequence[str]) -> Rule | None:
+        if self.protected.covers(path):
+            return Protected.RULE
+        if unservable(path):
+            return _UNSERVABLE
+        if self._denies.rules and (rules := self._denies.matching(subjects, tops)):
+            return rules[0]
+        rule = self._secrets.first(subjects)
+        return rule if rule and not self._not_secret.matching(subjects) else None
 
     def may_hold_values(self, name: str) -> bool:
         """A cheap first test for `holds_values`, on a file's name. Any name may lie in a listed folder."""
@@ -167,18 +140,28 @@ class Policy:
 
     def caps(self, path: str) -> list[tuple[str, int]]:
         """The entries of `max_file_bytes_for` that match a path."""
-        return [self._caps[n] for n in sorted(self._capped.matching(self.roots.subjects(path)))]
+        return [self._caps[n] for n in sorted(self._capped.matching(self._all_subjects(path)))]
 
     def seals(self, folder: str) -> bool:
         """Whether no exception can make anything beneath a folder readable, so that a walk need not enter it."""
         subjects = self.roots.subjects(folder)
         return (
             self.protected.covers(folder)
-            or self._denies.seals(subjects)
+            or self._denies.seals(self._all_subjects(folder))
             or (not self.spec.secrets.excepted and self._secrets.first(subjects, copies=False) is not None)
         )
 
+    def _all_subjects(self, path: str) -> list[str]:
+        subjects = self.roots.subjects(path)
+        return subjects + self.roots.from_host_tops(path) if subjects[0][0] == ON_HOST else subjects
 
-def beside(file: str, path: str) -> str:
-    """A path that a policy file gives, made absolute."""
-    return os.path.abspath(os.path.join(os.path.dirname(os.path.abspath(file)), os.path.expanduser(path)))
+
+def _denies_of(layer: Layer, roots: Roots) -> Iterator[tuple[Rule, list[str], list[str]]]:
+    for number, deny in enumerate(layer.spec.deny):
+        rule = Rule(f"deny:{deny.path}", (deny.reason or "").strip(), layer.source("deny", number))
+        patterns = [deny.path, *also_meant(deny.path, spans_lines=("deny", number) in layer.file.spanning)]
+        denied = [expression for pattern in patterns for expression in regexes(pattern, roots)]
+        yield rule, denied, [expression for pattern in deny.excepted for expression in regexes(pattern)]
+    for number, pattern in enumerate(layer.spec.secrets.values_from):
+        rule = Rule(f"values_from:{pattern}", "it holds secret values", layer.source("secrets", "values_from", number))
+        yield rule, list(regexes(pattern, roots)), []

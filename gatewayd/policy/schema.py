@@ -1,6 +1,7 @@
 """What a policy file may say. The loader and `gatewayd policy schema` both use these definitions."""
 
 import re
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
@@ -51,6 +52,18 @@ def _digest(value: str) -> str:
     return value.lower()
 
 
+def _moment(value: object) -> datetime:
+    try:
+        moment = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else str(value).strip())
+    except ValueError:
+        raise ValueError("must be a date such as 2027-03-01, or a time such as 2027-03-01T12:00:00Z") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
 def _marker_name(value: str) -> str:
     if not re.fullmatch("[A-Za-z0-9][A-Za-z0-9._-]{0,63}", value):
         raise ValueError("must be 1 to 64 letters, digits, '.', '_' or '-', as in acme-token")
@@ -70,7 +83,7 @@ Name = Annotated[Text, Field(max_length=128)]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, use_attribute_docstrings=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -155,20 +168,37 @@ class Guard(Section):
     """Keyword arguments for the class."""
 
 
+class Token(Section):
+    sha256: Annotated[str, AfterValidator(_digest)]
+    expires: Annotated[datetime, BeforeValidator(_moment, json_schema_input_type=str)] | None = None
+    """From when it is refused. A date means the start of that day, and UTC is the default zone."""
+
+
+def _token(value: object) -> object:
+    return value if isinstance(value, dict) else {"sha256": value}
+
+
+Tokens = Annotated[
+    list[Annotated[Token, BeforeValidator(_token)]],
+    BeforeValidator(_listed, json_schema_input_type=str | Token | list[str | Token] | None),
+]
+
+
 class Caller(Section):
     name: Name
     socket: Text | None = None
     """A Unix socket that only this caller can reach."""
     socket_group: Name | int | None = None
     """A group that may connect to the socket."""
-    token_sha256: Annotated[str, AfterValidator(_digest)] | None = None
-    """The hash of its bearer token."""
+    token_sha256: Tokens = []
+    """The hash of its bearer token, or a list of them."""
     certificate: Text | None = None
     """A subject alternative name of its TLS certificate, such as a SPIFFE ID."""
 
     @model_validator(mode="after")
     def _reachable(self) -> Self:
-        if not (self.socket or self.token_sha256 or self.certificate):
+        # Taking out a caller's last token must revoke it, not break the file and so leave the token in force.
+        if not (self.socket or self.certificate or "token_sha256" in self.model_fields_set):
             raise ValueError("a caller needs a 'socket', a 'token_sha256' or a 'certificate'")
         if self.socket_group is not None and not self.socket:
             raise ValueError("'socket_group' needs a 'socket'")
@@ -181,8 +211,10 @@ class PolicyFile(Section):
     version: Annotated[Literal[1], BeforeValidator(_unquoted)]
     name: Name | None = None
     """Default: the file's stem."""
-    workspace: Text
-    """The folder to serve. Relative to this file if relative; ~ expands."""
+    extends: Annotated[list[Text], BeforeValidator(_listed, json_schema_input_type=str | list[str])] = []
+    """Baselines that this policy lies over, and cannot loosen. Relative to this file if relative; ~ expands."""
+    workspace: Text | None = None
+    """The folder to serve. Relative to this file if relative; ~ expands. Only a baseline needs none."""
     workspace_as: Annotated[Text, AfterValidator(_absolute)] | None = None
     """Where the sandbox sees the workspace: accepted in requests, used in replies."""
     deny: list[Annotated[Deny, BeforeValidator(_deny, json_schema_input_type=str | Deny)]] = Field(default_factory=list)

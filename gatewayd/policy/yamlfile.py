@@ -21,6 +21,7 @@ _SLIPS = (
     (rb"(?m)^ *\t", "indent with spaces, not tabs"),
     (rb"(?m)^```", "remove the Markdown fence"),
     (rb"\xc2\xa0", "there is a no-break space here or on the line before; retype it"),
+    (rb"(?m)^ *-[^ -]", "put a space after the '-'"),
     (rb"[-:,\[] *[*\[{!].*$", _QUOTE),
 )
 
@@ -32,6 +33,8 @@ class YamlFile:
         self.name = name
         self.problems: list[Problem] = []
         self._lines: dict[Place, int] = {}
+        self.spanning: set[Place] = set()
+        """The values without quotes that run over several lines."""
         self._room = limits.YAML_VALUES
         if len(content) > limits.POLICY_BYTES:
             raise self._fatal(1, f"the file is larger than {limits.POLICY_BYTES:,} bytes")
@@ -96,6 +99,8 @@ class YamlFile:
             return [self._build(item, (*place, n)) for n, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
+        if node.end_mark.line > node.start_mark.line and not getattr(node, "style", None):
+            self.spanning.add(place)
         try:
             return self._loader.construct_object(node)
         except (ValueError, LookupError, AttributeError):

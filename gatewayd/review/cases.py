@@ -9,7 +9,7 @@ from pydantic import Field
 
 from gatewayd.display import printable
 from gatewayd.errors import PolicyError
-from gatewayd.policy.load import read_file
+from gatewayd.policy.disk import read_file
 from gatewayd.policy.schema import Section, Size
 from gatewayd.policy.yamlfile import YamlFile
 from gatewayd.review.trial import Trial
