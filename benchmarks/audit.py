@@ -3,40 +3,32 @@
 import os
 import time
 from contextlib import suppress
+from hashlib import sha256
 from unittest import mock
 
 from benchmarks.rig import PROGRAM, Row, process_status
 from gatewayd.audit.writer import AuditWriter
+from gatewayd.model.events import Access, CitedPolicy
 
 RECORDS = 1_000_000
 
 
-def write_log(state):
+def write_log(state, records=RECORDS):
     """Each record under a signature of its own, which is the largest that such a log gets."""
     writer = AuditWriter(state, None)
-    policy = {"name": "coding-agent", "digest": "5e" * 32}
+    policy = CitedPolicy("coding-agent", sha256(b"").hexdigest())
+    writer.archive(policy.digest, b"")
     with mock.patch("os.fdatasync", lambda _: None):
-        for n in range(RECORDS):
+        for n in range(records):
             path = f"src/package{n % 97}/module{n % 4999}.py"
-            record = {"operation": "read", "outcome": "granted", "caller": f"agent-{n % 20}", "auth": "socket"}
-            record |= {
-                "policy": policy,
-                "session": f"task-{n // 1000}",
-                "path": path,
-                "resolved_path": f"/srv/project/{path}",
-            }
+            who = {"caller": f"agent-{n % 20}", "auth": "socket", "policy": policy, "session": f"task-{n // 1000}"}
+            asked = {**who, "path": path, "resolved_path": f"/srv/project/{path}"}
             if n % 50:
-                record |= {
-                    "device": 65024,
-                    "inode": 10**6 + n % 4999,
-                    "rule": "workspace",
-                    "lines": 80,
-                    "ranges": [[1, 80]],
-                }
-                record |= {"bytes": 3000, "sha256": f"{n % 4999:064x}"}
+                file = {"device": 65024, "inode": 10**6 + n % 4999, "sha256": f"{n % 4999:064x}"}
+                shown = {"lines": 80, "ranges": [[1, 80]], "bytes": 3000}
+                writer.append([Access("read", "granted", rule="workspace", **asked, **file, **shown)])
             else:
-                record |= {"outcome": "refused", "reason": "denied", "rule": "deny:src/"}
-            writer.append([record])
+                writer.append([Access("read", "refused", reason="denied", rule="deny:src/", **asked)])
     writer.close()
     os.sync()
 

@@ -12,7 +12,12 @@ import pytest
 from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
 from support import PROGRAM, REPO, Host, github_token, outcome, rows, run, sha
 
-from gatewayd.audit.export import OCSF_VERSION
+from gatewayd.audit.state_key import keyed_digest, state_key
+from gatewayd.audit.tools.columns import COLUMNS
+from gatewayd.audit.tools.export import OCSF_VERSION
+from gatewayd.audit.tools.filters import OPERATIONS
+from gatewayd.audit.writer import AuditWriter
+from gatewayd.model.events import Access, Run
 
 HOSTILE = "=cmd|'/c calc'!A1\x1b[2J\n<script>alert(1)</script>'); DROP TABLE audit; --\u202e"
 
@@ -37,6 +42,30 @@ def day(_own_folders):
     host.remove()
 
 
+@pytest.fixture(scope="module")
+def sandboxed():
+    """Two runs under one session, and a stranger at the door."""
+    host = Host()
+    writer = AuditWriter(host.state, None)
+    who = {"outcome": "granted", "caller": "dev", "session": HOSTILE, "user": "ada"}
+    seen = {**who, "via": "view"}
+    keyed = keyed_digest(state_key(host.state, "digest"), sha("masked"))
+    writer.append([
+        Run("run", **who, command=["sh", "-c", HOSTILE], network=True, history=["abc"]),
+        Access("read", **seen, path="a.py", resolved_path="/w/a.py", bytes=6, keyed_digest=keyed, masked=["github"]),
+        Access("write", **seen, path="b.py", resolved_path="/w/b.py", count=3),
+        Access("move", **seen, path="b.py", resolved_path="/w/b.py", to="c.py"),
+        Access("remove", **seen, path="d.py", resolved_path="/w/d.py"),
+        Run("exit", **who, status=7),
+        Run("run", **who, command=["true"]),
+        Access("read_image", "granted", "mcp", client="editor", on_behalf_of="bob", path="i.png", unmasked=["aws"]),
+        Access("read", "refused", reason="unauthenticated", listener="tls", peer="10.0.0.1", token_fingerprint="ab"),
+    ])  # fmt: skip
+    writer.close()
+    yield host
+    host.remove()
+
+
 def test_a_grant_says_who_saw_what(day):
     (record,) = day.records(call_id="call-1")
     status = (day.work / "src/app.py").stat()
@@ -51,9 +80,9 @@ def test_a_grant_says_who_saw_what(day):
     assert all(path.stat().st_mode & 0o077 == 0 for path in (day.state, *day.state.rglob("*")))
 
 
-def test_every_recorded_field_is_documented(day):
+def test_every_field_and_operation_is_documented(day):
     documented = set(re.findall(r"`(\w+)`", (REPO / "docs/audit-format.md").read_text()))
-    assert {field for record in day.records() for field in record} <= documented
+    assert {field for record in day.records() for field in record} | {*COLUMNS, *OPERATIONS} <= documented
 
 
 @pytest.mark.parametrize(
@@ -73,6 +102,46 @@ def test_every_recorded_field_is_documented(day):
 def test_filters(day, flags, numbers):
     done = day.audit("query", "--json", *flags)
     assert (done.returncode, [json.loads(line)["seq"] for line in done.stdout.splitlines()]) == (0, numbers)
+
+
+@pytest.mark.parametrize(
+    ("flags", "numbers"),
+    [
+        (["--sha256", sha("masked"), "--masked", "--via", "view"], [1]),
+        (["--path", "c.py", "--user", "ada", "--operation", "move"], [3]),
+        (["--client", "editor", "--on-behalf-of", "bob", "--unmasked"], [7]),
+        (["--listener", "tls", "--peer", "10.0.0.1", "--token-fingerprint", "ab"], [8]),
+    ],
+)
+def test_filters_on_who_and_what(sandboxed, flags, numbers):
+    assert [
+        json.loads(line)["seq"] for line in sandboxed.audit("query", "--json", *flags).stdout.splitlines()
+    ] == numbers
+
+
+def test_a_run_in_the_table_sql_and_csv(sandboxed):
+    table = sandboxed.audit("query").stdout
+    assert all(text in table for text in ("b.py  -> c.py", "status=7", "on_behalf_of='bob'", "peer=", "sh -c '=cmd"))
+    sql = 'SELECT max("to") AS moved, max(status) AS status, max(command[1]) AS program FROM audit'
+    assert json.loads(sandboxed.audit("query", "--json", "--sql", sql).stdout) == {
+        "moved": "c.py",
+        "status": 7,
+        "program": "true",
+    }
+    cells = list(csv.DictReader(io.StringIO(sandboxed.audit("export", "--format", "csv").stdout)))
+    assert (cells[3]["to"], cells[7]["client"], cells[0]["history"]) == ("c.py", "editor", '["abc"]')
+
+
+def test_the_report_links_a_run_to_its_files(sandboxed, tmp_path):
+    assert sandboxed.audit("report", "--output", tmp_path / "r.html").returncode == 0
+    page = (tmp_path / "r.html").read_text()
+    runs = page.partition("<h2>Runs</h2>")[2].partition("</section>")[0]
+    cells = [re.findall(r"<td[^>]*>(?:<a[^>]*>)?([^<]*)", row) for row in runs.split("<tr>")[2:]]
+    assert sorted(row[-2:] for row in cells) == [["0", "no end on record"], ["2", "7"]]
+    for anchor in set(re.findall('href="#(party-[0-9]+)"', runs)):
+        files = page.partition(f'id="{anchor}"')[2].partition("</section>")[0]
+        assert all(text in files for text in ("/w/a.py", "/w/b.py → c.py", "/w/d.py (removed)"))
+    assert runs.count("href") == 4 and not re.search("<script|\x1b|\u202e", page)
 
 
 @pytest.mark.parametrize(
@@ -102,14 +171,25 @@ def test_csv_holds_no_formula(day):
     assert all(cell.isprintable() and not cell.startswith(tuple("=+-@")) for row in table for cell in row.values())
 
 
-def test_ocsf_events_fit_the_schema(day):
-    schema = OcsfJsonSchemaEmbedded(get_ocsf_schema(OCSF_VERSION)).get_class_schema(
-        "file_activity", ["security_control"]
+def test_ocsf_events_fit_the_schema(day, sandboxed):
+    ocsf = OcsfJsonSchemaEmbedded(get_ocsf_schema(OCSF_VERSION))
+    classes = {1001: "file_activity", 1007: "process_activity"}
+    schemas = {uid: ocsf.get_class_schema(name, ["security_control"]) for uid, name in classes.items()}
+    reads, runs = (
+        [json.loads(line) for line in host.audit("export", "--format", "ocsf").stdout.splitlines()]
+        for host in (day, sandboxed)
     )
-    events = [json.loads(line) for line in day.audit("export", "--format", "ocsf").stdout.splitlines()]
-    for event in events:
-        jsonschema.Draft202012Validator(schema).validate(event)
-    assert len(events) == 12 and events[0]["file"]["hashes"][0]["value"] == sha(rows(9))
+    for event in reads + runs:
+        jsonschema.Draft202012Validator(schemas[event["class_uid"]]).validate(event)
+    assert len(reads) == 12 and reads[0]["file"]["hashes"][0]["value"] == sha(rows(9))
+    assert [event["activity_name"] for event in runs[:6]] == [
+        "Launch",
+        "Read",
+        "Update",
+        "Rename",
+        "Delete",
+        "Terminate",
+    ]
 
 
 def test_the_report(day, tmp_path):
@@ -135,6 +215,8 @@ def test_gathered_logs_merge_in_order_and_damage_hides_nothing_else(day, host):
     times = [json.loads(line)["time"] for line in done.stdout.splitlines()]
     assert times == sorted(times) and len(times) == len(day.records()) + len(host.records()) - 1
     assert done.returncode == 1 and f"{damaged}:6:" in done.stderr
+    table = run("audit", "query", "--state-dir", host.elsewhere).stdout
+    assert f"{damaged.parent.name}/1 " in table and f"{host.segments()[0].parent.name}/1 " in table
 
 
 def test_follow(host):

@@ -8,11 +8,13 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import need, run
+from support import need, run, sha
 
-from gatewayd.audit import log, proofs
-from gatewayd.audit.verify import verify
+from gatewayd.audit import log
+from gatewayd.audit.tools import proofs
+from gatewayd.audit.tools.verify import verify
 from gatewayd.audit.writer import AuditWriter
+from gatewayd.model.events import Access, CitedPolicy
 
 HERE = Path(__file__).parent
 
@@ -23,7 +25,7 @@ def write_log(state, count=40, text="x"):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(log, "SEGMENT_BYTES", 2500)
         for number in range(count):
-            writer.append([{"operation": "read", "path": f"{text}{number}é"}] * (1 + number % 3))
+            writer.append([Access("read", path=f"{text}{number}é")] * (1 + number % 3))
     writer.close()
 
 
@@ -55,6 +57,9 @@ def test_every_removed_repeated_or_swapped_line_is_located(logged):
         before, line, following, after = lines[:n], lines[n], lines[n + 1], lines[n + 2 :]
         for middle in ([following], [line, line, following], [following, line]):
             path.write_bytes(b"".join(before + middle + after))
+            if middle[:2] == [line, line] and line.startswith(b'{"head":'):
+                assert verify(logged.state).ok, "a head that is stated twice changes no record"
+                continue
             file, number, _ = verify(logged.state).problems[0].split(":", 2)
             assert file == str(path) and abs(int(number) - (n + 1)) <= 3
 
@@ -137,7 +142,25 @@ def test_several_logs(host):
 def test_a_changed_policy_archive_shows(host):
     host.embed()
     next(host.state.glob("audit/policies/*")).write_text("version: 1\n")
-    assert "archived policy" in host.audit("verify").stdout
+    assert "archived policy was changed" in host.audit("verify").stdout
+
+
+def test_a_missing_policy_or_baseline_shows(host):
+    writer = AuditWriter(host.state, None)
+    digests = [sha(text) for text in "abc"]
+    for text in "abc":
+        writer.archive(sha(text), text.encode())
+    writer.append([Access("read", policy=CitedPolicy("p", digests[0], tuple(digests[1:])), keyed_digest=sha("d"))])
+    writer.close()
+    assert verify(host.state).ok
+    for digest in digests:
+        (path := host.state / f"audit/policies/{digest}.yaml").unlink()
+        assert f"{path}: this archived policy is missing" in verify(host.state).problems
+
+
+def test_a_log_that_a_sandbox_planted_is_not_read(logged):
+    write_log(logged.state / "sandboxes/home", 1, "planted")
+    assert len(verify(logged.state).logs) == 1 and "planted" not in logged.audit("query").stdout
 
 
 def test_the_golden_log_of_format_1_still_verifies():

@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import subprocess
 import sys
 import threading
 import time
@@ -11,9 +12,10 @@ from pathlib import Path
 from unittest import mock
 
 from support import PROGRAM, SOAK, need, outcome, until
+from test_audit_verify import write_log
 
 from gatewayd import Refused
-from gatewayd.audit.verify import verify
+from gatewayd.audit.tools.verify import verify
 
 
 def answered_and_logged(host, answered):
@@ -144,3 +146,14 @@ def test_a_full_disk(host):
     (host.state.parent / "filler").unlink()
     ask(gw, answered)
     answered_and_logged(host, answered)
+
+
+def test_pruning_a_full_disk(host):
+    write_log(host.state)
+    (disk := host.top / "disk").mkdir()
+    script = f"""
+        mount -t tmpfs -o size=256k none {disk} && cp -a {host.state} {disk} && ! cat /dev/zero >{disk}/filler &&
+        {PROGRAM} audit prune --before 0s --state-dir {disk}/state && cp -a {disk}/state {host.elsewhere}"""
+    subprocess.run([need("unshare"), "--map-root-user", "--mount", "sh", "-c", script], check=True)
+    host.state = host.elsewhere / "state"
+    assert len(host.segments()) == 1 and host.segments()[0].with_name("pruned.note").exists() and verify(host.state).ok

@@ -1,1 +1,1 @@
-"""The signed log: writing it, and what a security team does with it. docs/audit-format.md has the format."""
+"""The signed log: its format (docs/audit-format.md) and its writer. Nothing here depends on `tools`, which read it."""

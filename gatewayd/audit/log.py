@@ -8,19 +8,35 @@ import fcntl
 import hashlib
 import logging
 import os
+import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from gatewayd.audit.durable import create_file, make_folder, sync
+from gatewayd.audit.events import Recover, RotateKey, Tail
+from gatewayd.audit.hand_overs import HandOvers
 from gatewayd.audit.notes import Checkpoint, Signer
-from gatewayd.audit.segment import VERSION, Damage, Head, Header, Segment, file_name, link, record_line, segments_in
+from gatewayd.audit.segment import (
+    VERSION,
+    Damage,
+    Head,
+    Header,
+    Segment,
+    encode_fields,
+    file_name,
+    link,
+    record_line,
+    segments_in,
+)
+from gatewayd.audit.sharing import LOCK_FILE, share_like_folder
 from gatewayd.audit.tree import Tree
 from gatewayd.display import timestamp
 from gatewayd.limits import MIB
+from gatewayd.model.events import Event
 
 SEGMENT_BYTES = 8 * MIB
-_DAY = 86_400
+LOG_NAME = "[0-9a-f]" * 16
 
 log = logging.getLogger("gatewayd")
 
@@ -32,19 +48,22 @@ class Unusable(Exception):
 class Log:
     def __init__(self, folder: Path, signer: Signer) -> None:
         self.id = folder.name
-        self.head: Head | None = None
-        """The latest head that is on disk."""
-        self.tails: list[dict[str, object]] = []
-        """Unsigned tails that were set aside, and that no record mentions yet."""
+        self._durable: tuple[Header, Head] | None = None
+        """The latest head that is on disk, and the header of its segment."""
+        self._header: Header | None = None
+        self._news: list[Event] = []
+        """What happened to this log, and no record mentions yet."""
         self._folder = folder
         self._signer = signer
         self._tree = Tree()
         self._prev = ""
         self._file = -1
-        self._offset = self._day = 0
+        self._offset = 0
+        self._day = b""
+        """The date of this segment's records, or empty if it is to get no more."""
         self._dirty = False
         self._unflushed = b""
-        self._lock = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        self._lock = os.open(folder / LOCK_FILE, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             self._recover()
@@ -56,7 +75,7 @@ class Log:
     def take(cls, audit: Path, signer: Signer) -> "Log":
         """An idle log, or else a new one."""
         make_folder(audit)
-        for folder in sorted(audit.glob("[0-9a-f]" * 16)):
+        for folder in sorted(audit.glob(LOG_NAME)):
             try:
                 return cls(folder, signer)
             except BlockingIOError:
@@ -64,7 +83,7 @@ class Log:
             except (Damage, Unusable) as error:
                 log.warning("audit_log_left_alone", extra={"cause": f"log {folder.name}: {error}"})
         while True:
-            make_folder(folder := audit / os.urandom(8).hex())
+            make_folder(folder := audit / os.urandom(8).hex(), shared=True)
             try:
                 return cls(folder, signer)
             except BlockingIOError:
@@ -75,25 +94,44 @@ class Log:
             os.close(self._file)
         os.close(self._lock)
 
-    def checkpoint(self) -> str | None:
-        if not (head := self.head):
-            return None
-        return self._signer.verifier.note(Checkpoint(self.id, head.size, head.root).text(), head.signature)
+    @property
+    def size(self) -> int:
+        return self._tree.size
 
-    def commit(self, records: Sequence[bytes]) -> int:
-        """Append encoded fields as records. Returns the first one's number. Raises OSError or `Unusable`."""
+    def checkpoint(self) -> str | None:
+        return durable[0].checkpoint(durable[1]) if (durable := self._durable) else None
+
+    def change_key(self, signer: Signer) -> None:
+        """Sign with this key from the next segment on. Raises `Unusable` unless the log was handed over to it."""
+        old, new = self._header.key if self._header else self._signer.verifier.text, signer.verifier.text
+        if old != new:
+            if new not in HandOvers.kept_in(self._folder.parent).onward(old):
+                raise Unusable("another key signs it")
+            self._news.append(RotateKey("rotate_key", old, new))
+            self._leave_segment()
+        self._signer = signer
+
+    def commit_news(self) -> None:
+        if self._news:
+            self.commit([encode_fields(event) for event in self._news])
+            log.warning("audit_log_changed", extra={"cause": "; ".join(map(str, self._news))})
+            self._news = []
+
+    def commit(self, records: Sequence[bytes]) -> None:
+        """Append encoded fields, of at least one record, as a batch. Raises OSError or `Unusable`."""
+        if not records:
+            raise ValueError("a batch is never empty")
         if self._dirty:
             self._repair()
-        now = time.time_ns()
-        day = now // 10**9 // _DAY
-        if self._file < 0 or (self._offset and (self._offset >= SEGMENT_BYTES or day != self._day)):
+        name, when = self.id.encode(), timestamp(time.time_ns()).encode()
+        if self._file < 0 or (self._offset and (self._offset >= SEGMENT_BYTES or when[:10] != self._day)):
             self._start_segment()
-        tree, prev, lines = self._tree.copy(), self._prev, []
+        tree, header, prev, lines = self._tree.copy(), self._header, self._prev, []
         first = tree.size
-        if not self._offset:
-            lines.append(Header(VERSION, self.id, first, prev, self._signer.verifier.text, tree.edge).line())
+        if not self._offset or not header:
+            header = Header(VERSION, self.id, first, prev, self._signer.verifier.text, tree.edge.copy())
+            lines.append(header.line())
             prev = link(lines[0])
-        name, when = self.id.encode(), timestamp(now).encode()
         batch = [record_line(name, seq, prev if seq == first else "", when, f) for seq, f in enumerate(records, first)]
         tree.extend(batch)
         root = tree.root()
@@ -103,13 +141,12 @@ class Log:
 
         self._dirty = True
         self._write(data, self._offset)
-        self._tree, self._prev, self._offset, self._day = tree, link(last), self._offset + len(data), day
-        self._unflushed = data
+        self._tree, self._prev, self._offset, self._day = tree, link(last), self._offset + len(data), when[:10]
+        self._header, self._unflushed = header, data
         os.fdatasync(self._file)
-        self._dirty, self._unflushed, self.head = False, b"", head
+        self._dirty, self._unflushed, self._durable = False, b"", (header, head)
         if not os.fstat(self._file).st_nlink:
             raise Unusable("the log was deleted")
-        return first
 
     def _write(self, data: bytes, offset: int) -> None:
         while data:
@@ -126,18 +163,20 @@ class Log:
         self._dirty, self._unflushed = False, b""
 
     def _leave_segment(self) -> None:
-        """Write no more to a segment that was cut back: a log shipper may have read past its new end."""
-        self._day = -1
+        """A segment has one key. And once it is cut back, a log shipper may have read past its new end."""
+        self._day = b""
 
     def _start_segment(self) -> None:
+        path = self._folder / file_name(self._tree.size)
         try:
-            file = os.open(self._folder / file_name(self._tree.size), os.O_WRONLY | os.O_CREAT, 0o600)
+            file = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
         except FileNotFoundError:
             raise Unusable("the log was deleted") from None
         if self._file >= 0:
             os.close(self._file)
         self._file, self._offset = file, 0
         try:
+            share_like_folder(path)
             sync(self._folder)
         except OSError:
             self._file = -1
@@ -153,11 +192,15 @@ class Log:
                 raise Unusable("its last two segments have no signature")
         if segments and segments[0].head:
             last = segments[0]
-            header, self._tree = last.check()
-            if (header.log, header.key) != (self.id, self._signer.verifier.text):
-                raise Unusable("another key signs it")
-            self.head, self._prev, self._offset = last.head, link(last.lines[-1]), len(last.signed)
-            self._day = int(last.path.stat().st_mtime) // _DAY
+            header, head, self._tree = last.check()
+            if header.log != self.id:
+                raise Unusable("it was renamed")
+            self._header, self._durable = header, (header, head)
+            self._prev, self._offset = link(head.line()), last.signed_bytes
+            # From the records, not from the file's times, which a copy changes.
+            dated = re.search(rb'"time":"(.{10})', next(last.records(), b""))
+            self._day = dated[1] if dated else b""
+            self.change_key(self._signer)
             self._file = os.open(last.path, os.O_WRONLY)
             os.fdatasync(self._file)
         for segment in segments:
@@ -170,15 +213,14 @@ class Log:
         for path in sorted(self._folder.glob(f"{self._tree.size:012}-*.unsigned")):
             self._leave_segment()
             tail = path.read_bytes()
-            self.tails.append({"file": path.name, "bytes": len(tail), "sha256": hashlib.sha256(tail).hexdigest()})
+            self._news.append(Recover("recover", Tail(path.name, len(tail), hashlib.sha256(tail).hexdigest())))
 
     def _set_aside(self, segment: Segment) -> None:
-        if segment.tail:
-            name = f"{self._tree.size:012}-{link(segment.tail)[:16]}.unsigned"
-            create_file(self._folder / name, segment.tail)
+        if tail := segment.read(segment.signed_bytes, segment.size):
+            create_file(self._folder / f"{self._tree.size:012}-{link(tail)[:16]}.unsigned", tail, shared=True)
         if not segment.head:
             segment.path.unlink()
             sync(self._folder)
-        elif segment.tail:
+        elif tail:
             os.ftruncate(self._file, self._offset)
             os.fdatasync(self._file)

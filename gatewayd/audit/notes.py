@@ -16,7 +16,6 @@ from gatewayd.errors import SetupError
 
 NAME = "gatewayd"
 KEY_FILE = "signing.key"
-PRUNED_FILE = "pruned.note"
 _ED25519 = b"\1"
 
 
@@ -30,8 +29,8 @@ class Verifier:
     def __init__(self, key: Ed25519PublicKey) -> None:
         self._key = key
         encoded = _ED25519 + key.public_bytes_raw()
-        self._id = sha256(f"{NAME}\n".encode() + encoded).digest()[:4]
-        self.text = f"{NAME}+{self._id.hex()}+{b64(encoded)}"
+        self.id = sha256(f"{NAME}\n".encode() + encoded).digest()[:4]
+        self.text = f"{NAME}+{self.id.hex()}+{b64(encoded)}"
 
     @classmethod
     def parse(cls, text: str) -> "Verifier":
@@ -49,10 +48,10 @@ class Verifier:
         return True
 
     def note(self, text: str, signature: bytes) -> str:
-        return f"{text}\n— {NAME} {b64(self._id + signature)}\n"
+        return f"{text}\n— {NAME} {b64(self.id + signature)}\n"
 
     def opens(self, note: "Note") -> bool:
-        return any(mark[:4] == self._id and self.signed(note.text, mark[4:]) for mark in note.signatures)
+        return any(mark[:4] == self.id and self.signed(note.text, mark[4:]) for mark in note.signatures)
 
 
 class Signer:
@@ -61,10 +60,13 @@ class Signer:
         self.verifier = Verifier(key.public_key())
 
     @classmethod
+    def generate(cls) -> "Signer":
+        return cls(Ed25519PrivateKey.generate())
+
+    @classmethod
     def load(cls, path: Path, *, create: bool) -> "Signer":
         if create and not os.path.lexists(path):
-            form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-            create_file(path, Ed25519PrivateKey.generate().private_bytes(*form))
+            create_file(path, cls.generate().pem())
         try:
             key = serialization.load_pem_private_key(path.read_bytes(), None)
         except OSError as error:
@@ -79,6 +81,13 @@ class Signer:
 
     def sign(self, text: str) -> bytes:
         return self._key.sign(text.encode())
+
+    def note(self, text: str) -> str:
+        return self.verifier.note(text, self.sign(text))
+
+    def pem(self) -> bytes:
+        form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        return self._key.private_bytes(*form)
 
 
 class Note(NamedTuple):
@@ -112,22 +121,3 @@ class Checkpoint(NamedTuple):
         if not (found := re.fullmatch(rf"{NAME}/(\w+)\n(\d+)\n(\S+)\n", text)):
             raise ValueError("not a checkpoint")
         return cls(found[1], int(found[2]), b64decode(found[3]))
-
-
-class Pruned(NamedTuple):
-    """The trace of a pruning: the records before number `size`, whose tree had this root, were removed on purpose."""
-
-    log: str
-    size: int
-    root: bytes
-    time: str
-
-    def text(self) -> str:
-        return f"{NAME}/{self.log} pruned\n{self.size}\n{b64(self.root)}\n{self.time}\n"
-
-    @classmethod
-    def parse(cls, text: str) -> "Pruned":
-        """Raises ValueError."""
-        if not (found := re.fullmatch(rf"{NAME}/(\w+) pruned\n(\d+)\n(\S+)\n(\S+)\n", text)):
-            raise ValueError("not a note of pruning")
-        return cls(found[1], int(found[2]), b64decode(found[3]), found[4])

@@ -3,12 +3,14 @@
 A segment is a header, then batches. A batch is records and then a head: the signed size and root of
 the tree. The first record of a batch holds a hash of the line before it, as does a header. So one
 valid head vouches for every byte before it, and a check costs one signature a segment.
+
+A segment is read a block at a time, so its size does not matter, and no descriptor is held in between.
 """
 
 import json
 import re
 from base64 import b64decode
-from functools import cached_property
+from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
@@ -18,13 +20,15 @@ import stringzilla
 
 from gatewayd.audit.notes import Checkpoint, Verifier, b64
 from gatewayd.audit.tree import Tree
-from gatewayd.errors import SetupError
+from gatewayd.errors import SetupError, invalid
+from gatewayd.limits import KIB, MIB
 
 VERSION = 1
 NAME = re.compile(r"\d{12,}\.jsonl")
-LARGEST = 256 * 2**20
 RECORD = b'{"v":'
-_PREV = b',"prev":"'
+PREV = b',"prev":"'
+RECORD_BYTES = 16 * MIB
+BLOCK_BYTES = 1 * MIB
 _HEAD = re.compile(rb'\{"head":(0|[1-9]\d{0,18}),"root":"([A-Za-z0-9+/]{43}=)","sig":"([A-Za-z0-9+/]{86}==)"\}')
 _encode = msgspec.json.Encoder().encode
 
@@ -37,23 +41,23 @@ def segments_in(folder: Path) -> list[Path]:
     return sorted((path for path in folder.iterdir() if NAME.fullmatch(path.name)), key=lambda path: int(path.stem))
 
 
-def logs_in(folder: Path) -> dict[Path, list[Path]]:
-    """The segments of each log at or beneath a folder: a state directory, or many gathered from other hosts."""
-    folders = sorted({path.parent for path in folder.rglob("*.jsonl") if NAME.fullmatch(path.name)})
-    if not folders:
-        raise SetupError(f"there is no audit log in {folder}, or you may not read it; check --state-dir")
-    return {each: segments_in(each) for each in folders}
-
-
 def link(line: bytes) -> str:
     return sha256(line).hexdigest()[:32]
 
 
-def encode_fields(fields: object) -> bytes:
+def encode_fields(event: object) -> bytes:
     """A record's own fields, in ASCII, so that no reader of the log meets a raw control character."""
-    encoded = _encode(fields)
+    try:
+        encoded = _encode(event)
+    except UnicodeEncodeError:
+        # A file name that is not UTF-8. JSON readers reject a lone surrogate, so its escape is written as text.
+        text = json.dumps(msgspec.to_builtins(event), ensure_ascii=False)
+        encoded = re.sub("[\ud800-\udfff]", lambda found: rf"\\u{ord(found[0]):x}", text).encode()
+        return encode_fields(json.loads(encoded))
     if not encoded.isascii() or b"\x7f" in encoded:
-        encoded = json.dumps(msgspec.to_builtins(fields), separators=(",", ":")).encode().replace(b"\x7f", b"\\u007f")
+        encoded = json.dumps(msgspec.to_builtins(event), separators=(",", ":")).encode().replace(b"\x7f", b"\\u007f")
+    if len(encoded) > RECORD_BYTES:
+        raise invalid("This is too long for the audit log.")
     return encoded[1:]
 
 
@@ -85,6 +89,13 @@ class Header(msgspec.Struct, forbid_unknown_fields=True):
             return None
         return header if header.log.isascii() and header.log.isalnum() else None
 
+    def signs(self, head: "Head") -> bool:
+        return Verifier.parse(self.key).signed(Checkpoint(self.log, head.size, head.root).text(), head.signature)
+
+    def checkpoint(self, head: "Head") -> str:
+        """A head of this segment as a signed note."""
+        return Verifier.parse(self.key).note(Checkpoint(self.log, head.size, head.root).text(), head.signature)
+
 
 class Head(NamedTuple):
     size: int
@@ -106,109 +117,104 @@ class Damage(SetupError):
         super().__init__(f"{path}:{line}: {what}")
 
 
+class Checked(NamedTuple):
+    """A segment whose last head vouches for every line before it."""
+
+    header: Header
+    head: Head
+    tree: Tree
+
+
 class Segment:
-    """A segment as it was when read. `signed` ends with its last head; `tail` is the unsigned rest."""
+    """A segment as it was when opened: signed up to the end of its last head, and then an unsigned tail.
+
+    Everything here raises `Damage`, or FileNotFoundError once the segment has been pruned.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.size = path.stat().st_size
+        self.head, self.signed_bytes = self._last_head()
+        self.header = Header.parse(self.read(0, 8 * KIB).partition(b"\n")[0]) if self.head else None
+
+    def read(self, start: int, end: int) -> bytes:
         try:
-            with path.open("rb") as file:
-                data = file.read(min(path.stat().st_size, LARGEST + 1))
+            with self.path.open("rb") as file:
+                file.seek(start)
+                return file.read(end - start)
+        except FileNotFoundError:
+            raise
         except OSError as error:
-            raise Damage(path, 1, f"cannot be read: {error.strerror}") from None
-        if len(data) > LARGEST:
-            raise Damage(path, 1, "larger than any segment that gatewayd writes")
-        self.head: Head | None = None
-        end = data.rfind(b"\n")
-        while end > 0 and not self.head:
-            start = data.rfind(b'\n{"head":', 0, end)
-            self.head = Head.parse(data[start + 1 : data.find(b"\n", start + 1)]) if start >= 0 else None
-            end = data.find(b"\n", start + 1) if self.head else start
-        signed_bytes = end + 1 if self.head else 0
-        self.tail = data[signed_bytes:]
-        self.signed = data[:signed_bytes]
-        self.header = Header.parse(data[: data.find(b"\n")]) if self.head else None
+            raise Damage(self.path, 1, f"cannot be read: {error.strerror}") from None
 
-    @cached_property
-    def lines(self) -> list[bytes]:
-        return self.signed.split(b"\n")[:-1]
+    def blocks(self, start: int = 0, size: int = BLOCK_BYTES) -> Iterator[bytes]:
+        """The signed part, in runs of whole lines."""
+        wanted = size
+        while start < self.signed_bytes:
+            block = self.read(start, min(start + wanted, self.signed_bytes))
+            if length := block.rfind(b"\n") + 1:
+                block, start, wanted = block[:length], start + length, size
+                yield block
+            elif (wanted := 2 * wanted) > 4 * RECORD_BYTES:
+                raise Damage(self.path, 1, "a line is longer than any that gatewayd writes, or was cut off")
 
-    def records(self) -> list[bytes]:
-        return [line for line in self.lines if line.startswith(RECORD)]
+    def lines(self) -> Iterator[bytes]:
+        for block in self.blocks():
+            yield from block.split(b"\n")[:-1]
 
-    def tree_at(self, size: int) -> Tree:
-        assert self.header
-        tree = Tree(self.header.first, self.header.edge)
-        tree.extend(self.records()[: size - tree.size])
-        return tree
-
-    def checkpoint(self) -> str:
-        """The last head as a signed note."""
-        assert self.header and self.head
-        text = Checkpoint(self.header.log, self.head.size, self.head.root).text()
-        return Verifier.parse(self.header.key).note(text, self.head.signature)
+    def records(self) -> Iterator[bytes]:
+        return (line for line in self.lines() if line.startswith(RECORD))
 
     def check_tail(self, *, last: bool) -> None:
         """Raises `Damage` unless the tail is what a crash can leave: part of one batch, at the end of the log."""
-        if self.tail.count(b"}\r\n"):
-            cause = "its line endings were changed to CRLF; copy the log as binary"
-        elif (self.tail and not last) or re.search(rb'(?m)^\{"head":.*\n.', self.tail):
-            cause = "no valid head signs the lines from here on"
-        else:
-            return
-        raise Damage(self.path, self.signed.count(b"\n") + 1, cause)
+        for start in range(self.signed_bytes, self.size, BLOCK_BYTES):
+            block = self.read(start, min(start + BLOCK_BYTES + KIB, self.size))
+            if b"}\r\n" in block:
+                cause = "its line endings were changed to CRLF; copy the log as binary"
+            elif not last or re.search(rb'(?m)^\{"head":.*\n.', block):
+                cause = "no valid head signs the lines from here on"
+            else:
+                continue
+            raise Damage(self.path, sum(block.count(b"\n") for block in self.blocks()) + 1, cause)
 
-    def looks_whole(self, values: int) -> bool:
-        """A quick test, given how many JSON values it holds. It shows accidents; only `check` shows an edit."""
-        header, head, signed = self.header, self.head, self.signed
-        if not (header and head and header.segment == VERSION and signed.isascii()):
-            return False
-        counts = stringzilla.count(signed, b"\n"), stringzilla.count(signed, b"\n" + RECORD)
-        return counts == (values, head.size - header.first) and _signed(header, head)
-
-    def check(self) -> tuple[Header, Tree]:
-        """The header, and the tree at the last head. Raises `Damage` unless that head vouches for every line."""
-        header, head, lines = self.header, self.head, self.lines
+    def check(self) -> Checked:
+        header, head = self.header, self.head
         if not header or not head:
             raise Damage(self.path, 1, "the header is missing or damaged")
         if header.segment != VERSION:
             raise Damage(self.path, 1, f"the format is version {header.segment}; this gatewayd reads {VERSION}")
-        tree = self.tree_at(2**64)
-        linked = [_follows(lines[n], line) for n, line in enumerate(lines[:-1], 1) if not line.startswith(RECORD)]
-        # The header has a `prev` too. One more than that means that a head was removed.
-        chained = all(linked) and stringzilla.count(self.signed, _PREV) == len(linked) + 1
-        if not chained or (head.size, head.root) != (tree.size, tree.root()) or not _signed(header, head):
-            raise self._locate(header)
-        return header, tree
+        tree, before, chained = Tree(header.first, header.edge), RECORD, True
+        links = -1  # The header has a `prev` too.
+        for block in self.blocks():
+            lines = block.split(b"\n")[:-1]
+            tree.extend([line for line in lines if line.startswith(RECORD)])
+            links += stringzilla.count(block, PREV)
+            for line in lines:
+                if not before.startswith(RECORD):
+                    if follows(line, before):
+                        links -= 1
+                    elif not is_empty_batch(line, before, header):
+                        chained = False
+                before = line
+        # A `prev` that is left over means that a head was removed.
+        if not chained or links or (head.size, head.root) != (tree.size, tree.root()) or not header.signs(head):
+            raise Damage(self.path, 1, "its lines are not the ones that were signed")
+        return Checked(header, head, tree)
 
-    def _locate(self, header: Header) -> Damage:
-        """The slow way: line by line, to say where the first damage is."""
-        tree = Tree(header.first, header.edge)
-        batch = 2
-        for number, line in enumerate(self.lines[1:], 2):
-            if line.startswith(RECORD):
-                found = re.match(rb'\{"v":\d+,"log":"\w+","seq":(\d{1,19}),', line)
-                if not found or int(found[1]) != tree.size:
-                    seen = f"record {int(found[1])}" if found else "a damaged record"
-                    return Damage(self.path, number, f"{seen} stands where record {tree.size} belongs")
-                if number == batch and not _follows(line, self.lines[number - 2]):
-                    return Damage(self.path, number - 1, "this line or the next was changed")
-                if number != batch and _PREV in line:
-                    return Damage(self.path, number, "the head before this record is missing")
-                tree.extend([line])
-            elif not (head := Head.parse(line)) or number == batch:
-                return Damage(self.path, number, f"record {tree.size} is missing, or this line does not belong")
-            elif (head.size, head.root) != (tree.size, tree.root()):
-                records = f"{tree.size - number + batch} to {max(head.size, tree.size) - 1}"
-                return Damage(self.path, batch, f"records {records} are not the ones that line {number} signed")
-            else:
-                batch = number + 1
-        return Damage(self.path, len(self.lines), "the signature is not valid")
+    def _last_head(self) -> tuple[Head | None, int]:
+        for end in range(self.size, 0, -16 * KIB):
+            start = max(0, end - 17 * KIB)  # The stretches overlap by more than a head.
+            for found in reversed(list(re.finditer(rb'\n(\{"head":.*)(?=\n)', self.read(start, end)))):
+                if head := Head.parse(found[1]):
+                    return head, start + found.end() + 1
+        return None, 0
 
 
-def _follows(record: bytes, line: bytes) -> bool:
-    return record.startswith(RECORD) and record.find(_PREV + link(line).encode(), 0, 128) > 0
+def follows(record: bytes, line: bytes) -> bool:
+    return record.startswith(RECORD) and record.find(PREV + link(line).encode(), 0, 128) > 0
 
 
-def _signed(header: Header, head: Head) -> bool:
-    return Verifier.parse(header.key).signed(Checkpoint(header.log, head.size, head.root).text(), head.signature)
+def is_empty_batch(line: bytes, before: bytes, header: Header) -> bool:
+    """Whether `line` only states the head again, which version 0.1.0 could do after an outage."""
+    head = Head.parse(line)
+    return head is not None and (line == before or (head.size == header.first and before == header.line()))

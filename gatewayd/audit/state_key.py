@@ -24,6 +24,11 @@ def state_key(state_dir: Path, purpose: str) -> bytes:
     return hmac.digest(secret, purpose.encode(), "sha256")
 
 
+def readable_state_key(state_dir: Path, purpose: str) -> bytes | None:
+    """For those who read a log, and so make nothing. None unless the secret is there and theirs to read."""
+    return state_key(state_dir, purpose) if os.access(state_dir / FILE, os.R_OK) else None
+
+
 def keyed_digest(key: bytes, sha256: str) -> str:
     """Names a version of a file, as its SHA-256 does, but lets nobody without the key test a guess at it."""
     return hmac.digest(key, sha256.encode(), "sha256").hex()

@@ -1,17 +1,17 @@
 """`gatewayd audit`: the commands, and those of them that deal with signatures."""
 
 import argparse
-import os
 from pathlib import Path
 
 import msgspec
 
-from gatewayd.audit import proofs
 from gatewayd.audit.notes import KEY_FILE, Signer
-from gatewayd.audit.prune import prune
+from gatewayd.audit.tools import proofs
+from gatewayd.audit.tools.prune import prune
+from gatewayd.audit.tools.rotate import rotate_key
 from gatewayd.cli import audit_records
-from gatewayd.cli.audit_flags import add_command, add_trust, kept_text, pinned_keys, verified, when
-from gatewayd.cli.output import add_json, show, show_json, show_lines
+from gatewayd.cli.audit_flags import add_command, add_trust, kept_text, pinned_keys, segment_count, verified, warn, when
+from gatewayd.cli.output import add_json, progress, show, show_json, show_lines
 from gatewayd.errors import SetupError, UsageError
 
 
@@ -37,8 +37,15 @@ def add_audit(parser: argparse.ArgumentParser) -> None:
 
     command = add_command(commands, "prune", _prune, "remove old records, leaving a signed trace")
     command.add_argument("--before", required=True, type=when, metavar="WHEN", help="an age (90d) or a date")
-    command.add_argument("--signing-key", metavar="FILE", type=Path, help="if the daemon is given one")
+    command.add_argument(
+        "--signing-key", action="append", metavar="FILE", type=Path, help="each that a daemon is given"
+    )
     command.add_argument("--dry-run", action="store_true", help="only say what would go")
+    add_json(command)
+
+    command = add_command(commands, "rotate-key", _rotate_key, "hand the logs over to a new signing key")
+    command.add_argument("--signing-key", metavar="FILE", type=Path, help="the key in use, if the daemon is given one")
+    command.add_argument("--new-key", metavar="FILE", type=Path, help="the key to go on with; made if it is not there")
     add_json(command)
 
 
@@ -76,7 +83,12 @@ def _verify_proof(args: argparse.Namespace) -> bool:
 
 def _checkpoint(args: argparse.Namespace) -> None:
     heads = [
-        {"log": each.header.log, "size": each.head.size, "key": each.header.key, "note": each.checkpoint()}
+        {
+            "log": each.header.log,
+            "size": each.head.size,
+            "key": each.header.key,
+            "note": each.header.checkpoint(each.head),
+        }
         for each in proofs.latest(args.state_dir, args.log)
         if each.header and each.head
     ]
@@ -95,17 +107,31 @@ def _prove(args: argparse.Namespace) -> None:
     show_json(proofs.prove(logs[0], args.seq))
 
 
-def _prune(args: argparse.Namespace) -> None:
-    key = args.signing_key or args.state_dir / KEY_FILE
-    signer = Signer.load(key, create=False)
-    report = verified(args)
-    if not report.ok:
-        raise SetupError(f"the log does not verify, and pruning could hide why: {report.problems[0]}")
-    if any(os.stat(log.folder).st_uid != os.geteuid() for log in report.logs):
-        raise SetupError("run this as the log's owner, who must be able to read the note that it leaves")
-    removed = {log.log: prune(log, args.before, signer, dry_run=args.dry_run) for log in report.logs if log.log}
+def _prune(args: argparse.Namespace) -> bool:
+    files = args.signing_key or []
+    if (own := args.state_dir / KEY_FILE).exists() or not files:
+        files.append(own)
+    signers = [Signer.load(path, create=False) for path in files]
+    with progress("Verifying", segment_count(args)) as advance:
+        done = list(prune(args.state_dir, args.before, signers, dry_run=args.dry_run, advance=advance))
+    problems = [f"log {each.log}: {each.problem}" for each in done if each.problem]
     if args.json:
-        show_json({"removed": removed, "dry_run": args.dry_run})
+        show_json({"removed": {each.log: each.records for each in done}, "dry_run": args.dry_run, "problems": problems})
     else:
         verb = "would remove" if args.dry_run else "removed"
-        show_lines(*(f"log {log}: {verb} {count:,} records" for log, count in removed.items()))
+        show_lines(*(f"log {each.log}: {verb} {each.records:,} records" for each in done))
+    for problem in problems:
+        warn(problem)
+    return bool(problems)
+
+
+def _rotate_key(args: argparse.Namespace) -> None:
+    if args.signing_key and not args.new_key:
+        raise UsageError("--signing-key is never overwritten, so name a file for its successor with --new-key")
+    old, new = rotate_key(args.state_dir, args.signing_key, args.new_key)
+    if args.json:
+        show_json({"old_key": old, "new_key": new})
+    else:
+        show_lines(f"Retired {old}", f"Now signing with {new}")
+        if args.signing_key:
+            show_lines(f"Move {args.new_key} over {args.signing_key}, or restart the daemon with it as --signing-key.")

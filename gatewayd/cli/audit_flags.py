@@ -12,9 +12,12 @@ import webencodings
 
 from gatewayd import places
 from gatewayd.audit.notes import Checkpoint, Verifier, parse_notes
-from gatewayd.audit.query import EXACT, OPERATIONS, Filter, Reader, moment
-from gatewayd.audit.segment import Damage, logs_in
-from gatewayd.audit.verify import Report, verify
+from gatewayd.audit.segment import Damage
+from gatewayd.audit.state_key import keyed_digest, readable_state_key
+from gatewayd.audit.tools.filters import EXACT, OPERATIONS, Filter, moment
+from gatewayd.audit.tools.folders import logs_in
+from gatewayd.audit.tools.query import Reader
+from gatewayd.audit.tools.verify import Report, verify
 from gatewayd.cli.output import progress
 from gatewayd.display import printable
 from gatewayd.errors import Reason, SetupError
@@ -44,13 +47,15 @@ def add_filters(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("filters").add_argument
     add("--since", type=when, metavar="WHEN", help="an age (30m, 2h, 7d), a date or a time; UTC unless it has a zone")
     add("--until", type=when, metavar="WHEN", help="up to, not including")
-    add("--path", metavar="GLOB", help="as asked or as resolved, at any depth unless it starts with /")
-    add("--sha256", "--digest", type=digest, metavar="HEX", help="of the file that was read")
-    add("--operation", choices=OPERATIONS, metavar="NAME", help="such as read, search or grep")
+    add("--path", metavar="GLOB", help="as asked, resolved or moved to, at any depth unless it starts with /")
+    add("--sha256", "--digest", type=digest, metavar="HEX", help="of the file that was read, or its keyed digest")
+    add("--masked", action="store_true", help="files whose credentials were masked")
+    add("--unmasked", action="store_true", help="files whose credentials were served as they are")
+    add("--operation", choices=OPERATIONS, metavar="NAME", help="such as read, grep, write or run")
     add("--outcome", choices=("granted", "refused"))
     add("--reason", choices=[reason.value for reason in Reason], metavar="REASON", help="such as denied")
-    for name in ("caller", "session", "call-id", "log"):
-        add(f"--{name}", type=name_or_id)
+    for name in EXACT[EXACT.index("caller") :]:
+        add(f"--{name.replace('_', '-')}", metavar="TEXT", type=name_or_id)
 
 
 def digest(text: str) -> str:
@@ -95,7 +100,7 @@ def verified(args: argparse.Namespace) -> Report:
             kept += [note for note in parse_notes(kept_text(path)) if Checkpoint.parse(note.text)]
         except ValueError:
             raise SetupError(f"--checkpoint {path}: not what `gatewayd audit checkpoint` prints") from None
-    with progress("Verifying", _segments(args)) as advance:
+    with progress("Verifying", segment_count(args)) as advance:
         return verify(args.state_dir, pinned_keys(args), kept, advance)
 
 
@@ -106,17 +111,35 @@ def reading(args: argparse.Namespace, *, streams: bool) -> Iterator[Reader]:
 
     def report(damage: Damage) -> None:
         damages.append(damage)
-        print(printable(f"gatewayd: {damage}"), file=sys.stderr)
+        warn(damage)
 
     if args.log and not any(args.log in str(folder) for folder in logs_in(args.state_dir)):
         raise SetupError(f"there is no log {args.log} in {args.state_dir}")
-    wanted = Filter(args.since, args.until, args.path, **{name: getattr(args, name) for name in EXACT})
+    having = [name for name in ("masked", "unmasked") if getattr(args, name)]
+    exact = {name: getattr(args, name) for name in EXACT}
+    wanted = Filter(args.since, args.until, args.path, _digests(args), having, **exact)
     # Records that stream to a terminal show progress themselves, and a bar would garble them.
-    with progress("Reading", _segments(args), hidden=streams and sys.stdout.isatty()) as advance:
-        yield Reader(args.state_dir, wanted, report, advance)
+    with progress("Reading", segment_count(args), hidden=streams and sys.stdout.isatty()) as advance:
+        reader = Reader(args.state_dir, wanted, report, advance)
+        for gap in reader.gaps():
+            warn(gap)
+        yield reader
     if damages:
         raise SetupError("the log is damaged, so records may be missing or wrong")
 
 
-def _segments(args: argparse.Namespace) -> int:
+def _digests(args: argparse.Namespace) -> list[str]:
+    if not args.sha256:
+        return []
+    if key := readable_state_key(args.state_dir, "digest"):
+        return [args.sha256, keyed_digest(key, args.sha256)]
+    warn("without the state's digest.key, a plain SHA-256 finds no read of a file that holds a credential")
+    return [args.sha256]
+
+
+def warn(what: object) -> None:
+    print(printable(f"gatewayd: {what}"), file=sys.stderr)
+
+
+def segment_count(args: argparse.Namespace) -> int:
     return sum(map(len, logs_in(args.state_dir).values()))

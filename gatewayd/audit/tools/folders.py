@@ -1,0 +1,42 @@
+"""Finding logs in a state directory, or in a folder of many that were gathered from other hosts."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gatewayd.audit.log import LOG_NAME
+from gatewayd.audit.segment import NAME, segments_in
+from gatewayd.errors import SetupError
+
+
+def logs_in(top: Path) -> dict[Path, list[Path]]:
+    """The segments of each log at or beneath a folder."""
+    logs = {}
+    # An audit group may pass through a state directory, but not list it.
+    start = top if os.access(top, os.R_OK) else top / "audit"
+    for folder, folders, files in os.walk(start, onerror=_refuse_unreadable_log):
+        if "audit" in folders and "sandboxes" in folders:
+            folders.remove("sandboxes")  # Agents write there, and could plant a log.
+        if any(map(NAME.fullmatch, files)):
+            logs[Path(folder)] = segments_in(Path(folder))
+    if not logs:
+        raise SetupError(f"there is no audit log in {top}, or you may not read it; check --state-dir")
+    return dict(sorted(logs.items()))
+
+
+def _refuse_unreadable_log(error: OSError) -> None:
+    if isinstance(error, PermissionError) and (folder := Path(error.filename)).match(LOG_NAME):
+        raise SetupError(f"you may not read the log in {folder}")
+
+
+@contextmanager
+def maintaining(state_dir: Path) -> Iterator[None]:
+    """Prunings and rotations take turns. Readers and writers do not wait for them."""
+    descriptor = os.open(state_dir, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
