@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from gatewayd.client.remote import AsyncClient as AsyncClient
     from gatewayd.client.remote import Client as Client
-    from gatewayd.client.results import CheckResult as CheckResult
-    from gatewayd.client.results import GrepResult as GrepResult
-    from gatewayd.client.results import ListResult as ListResult
-    from gatewayd.client.results import Prepared as Prepared
-    from gatewayd.client.results import ReadResult as ReadResult
-    from gatewayd.client.results import VerifyResult as VerifyResult
+    from gatewayd.model.results import CheckResult as CheckResult
+    from gatewayd.model.results import GrepResult as GrepResult
+    from gatewayd.model.results import ListResult as ListResult
+    from gatewayd.model.results import Prepared as Prepared
+    from gatewayd.model.results import ReadResult as ReadResult
+    from gatewayd.model.results import VerifyResult as VerifyResult
+    from gatewayd.model.results import Edit as Edit
     from gatewayd.embedded import Gateway as Gateway
     from gatewayd.errors import PolicyError as PolicyError
     from gatewayd.errors import Reason as Reason
@@ -28,7 +29,7 @@ __version__ = "0.1.0"
 
 _NAMES = {
     "client.remote": ("AsyncClient", "Client"),
-    "client.results": ("CheckResult", "GrepResult", "ListResult", "Prepared", "ReadResult", "VerifyResult"),
+    "model.results": ("CheckResult", "Edit", "GrepResult", "ListResult", "Prepared", "ReadResult", "VerifyResult"),
     "embedded": ("Gateway",),
     "errors": ("PolicyError", "Reason", "Refused", "SetupError"),
     "guard": ("Decision", "GuardRequest", "ReadGuard"),

@@ -43,13 +43,18 @@ class Deadline:
         return max(0.0, self._end - monotonic())
 
     def check(self) -> None:
-        if (now := monotonic()) >= self._end:
+        if not self.allows_more():
             raise expired()
+
+    def allows_more(self) -> bool:
+        if (now := monotonic()) >= self._end:
+            return False
         if now >= self._pause:
             # A busy thread gets the GIL and the core back before a woken one can take them, unless it sleeps.
             if self.latest_request[0] > max(self._start, now - _COMPANY_SECONDS):
                 sleep(0.00005)
             self._pause = monotonic() + _SLICE_SECONDS
+        return True
 
 
 def expired() -> Refused:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pwd
 import socket
 import threading
 from collections.abc import Callable, Sequence
@@ -10,16 +11,18 @@ from functools import lru_cache
 from pathlib import Path
 
 from gatewayd import __version__, places
-from gatewayd.audit.writer import AuditWriter, Record
+from gatewayd.access.shared import Shared
+from gatewayd.audit.state_key import state_key
+from gatewayd.audit.writer import AuditWriter
+from gatewayd.model.events import Event, Reload, Start
 from gatewayd.errors import Refused, SetupError
 from gatewayd.fs.paths import beneath
-from gatewayd.gateway import Pipeline
+from gatewayd.pipeline import Pipeline
 from gatewayd.policy.callers import Callers
 from gatewayd.policy.match import Protected
 from gatewayd.policy.policy import Policy
 from gatewayd.policy.source import PolicySource
-from gatewayd.text.document import Library
-from gatewayd.text.scanner import Scanner
+from gatewayd.secrets.scanner import Detection, Scanner
 
 log = logging.getLogger("gatewayd")
 
@@ -44,7 +47,8 @@ class Instance:
         self._refuse_within_state(self.source.callers)
         self.scanner = scanner_for(self.source.callers.policies)
         self.audit = AuditWriter(self.state_dir, signing_key)
-        self.pipeline = Pipeline(self.source, self.audit, Library(self.scanner))
+        self.shared = Shared(self.scanner, state_key(self.state_dir, "digest"))
+        self.pipeline = Pipeline(self.source, self.audit, self.shared)
         self.before_reload: Callable[[Callers], None] | None = None
         self.on_failed_reload: Callable[[], None] | None = None
         self._wake = threading.Event()
@@ -54,9 +58,9 @@ class Instance:
     def record_start(self) -> None:
         policies = self.source.callers.policies
         self._archive(self.source.callers)
-        start = {"operation": "start", "version": __version__, "hostname": socket.gethostname(), "pid": os.getpid()}
+        start = Start("start", __version__, socket.gethostname(), os.getpid(), [policy.cited for policy in policies])
         try:
-            self.audit.append([{**start, "policies": [policy.cited for policy in policies]}])
+            self.audit.append([start])
         except Refused:
             raise SetupError(f"cannot write the audit log in {self.state_dir}") from None
         self._started = True
@@ -77,8 +81,9 @@ class Instance:
         if self._started:
             self._started = False
             self.audit.tick()
-            self._note([{"operation": "stop"}])
+            self._note([Event("stop")])
         self.audit.close()
+        self.shared.close()
 
     def _keep(self) -> None:
         while True:
@@ -89,6 +94,7 @@ class Instance:
             try:
                 self.scanner.cancel_overdue()
                 self.audit.tick()
+                self.shared.keep_current()
                 if asked or self.source.changed():
                     self._reload(again=asked)
             except Exception:
@@ -96,14 +102,14 @@ class Instance:
 
     def _reload(self, *, again: bool) -> None:
         loaded, removed, problems = self.source.reload(self._prepare, again=again)
-        events: list[Record] = [{"operation": "reload", "result": "loaded", "policy": p.cited} for p in loaded]
-        events += [{"operation": "reload", "result": "removed", "policy": policy.cited} for policy in removed]
+        events = [Reload("reload", "loaded", policy.cited) for policy in loaded]
+        events += [Reload("reload", "removed", policy.cited) for policy in removed]
         if events:
             log.info("policy_reloaded", extra={"policies": [policy.name for policy in self.source.callers.policies]})
         if problems:
-            causes = [self.scanner.mask_text(str(problem))[:500] for problem in problems[:20]]
+            causes = [self.scanner.mask_text(str(problem), Detection())[:500] for problem in problems[:20]]
             log.error("policy_reload_failed", extra={"problems": causes})
-            events.append({"operation": "reload", "result": "failed", "problems": causes})
+            events.append(Reload("reload", "failed", problems=causes))
         if events:
             self._note(events)
         if problems and self.on_failed_reload:
@@ -124,7 +130,7 @@ class Instance:
             if beneath(os.path.realpath(self.state_dir), policy.roots.workspace) is not None:
                 raise SetupError(f"the state directory {self.state_dir} holds a workspace; give it a folder of its own")
 
-    def _note(self, events: Sequence[Record]) -> None:
+    def _note(self, events: Sequence[Event]) -> None:
         with suppress(Refused):  # The writer has logged it, and refuses requests for as long as it lasts.
             self.audit.append(events)
 
@@ -134,3 +140,11 @@ def scanner_for(policies: Sequence[Policy]) -> Scanner:
     cache = os.path.realpath(places.rule_cache())
     exposed = any(beneath(policy.roots.workspace, cache) is not None for policy in policies)
     return _scanner(None if exposed else Path(cache))
+
+
+def user_name() -> str:
+    """Who runs this process, by the kernel's word and not the environment's."""
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return str(os.getuid())

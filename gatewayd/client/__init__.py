@@ -1,1 +1,1 @@
-"""The Python API. It turns arguments into request messages and replies into results, and judges nothing."""
+"""The Python API. It turns arguments into requests, and judges nothing."""

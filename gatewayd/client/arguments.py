@@ -1,50 +1,22 @@
-"""Each optional argument, described once. The Python signatures, the CLI flags and the MCP schemas come from here."""
+"""A request's arguments: their descriptions for the CLI and MCP, and the check of their types."""
 
-from collections.abc import Iterator
-from typing import Annotated, NamedTuple, TypedDict, get_args
+import os
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Annotated, NamedTuple, ParamSpec, TypeVar, get_args, get_origin, get_type_hints
 
+from msgspec.structs import asdict, force_setattr
 
-class _Matching(TypedDict, total=False):
-    use_regex: Annotated[bool | None, "treat the pattern as an RE2 regular expression, not as literal text"]
-    case_sensitive: Annotated[bool | None, "unset: sensitive only if the pattern has an upper-case letter"]
-    max_matches: Annotated[int | None, "1 to 2000; default 200"]
-    encoding: Annotated[str | None, "for files without a BOM, such as windows-1252 or gbk; default UTF-8"]
-    max_output_bytes: Annotated[int | None, "lowers the policy's cap on the reply"]
+from gatewayd.display import quoted
+from gatewayd.errors import invalid
+from gatewayd.model import requests
 
+P = ParamSpec("P")
+Q = TypeVar("Q", bound=requests.Request[object])
 
-class _Walking(TypedDict, total=False):
-    ignored: Annotated[bool | None, "include .git/ and what .gitignore names"]
+_WANTED = {str: "valid text", int: "an integer", bool: "true or false"}
 
-
-class _Window(TypedDict, total=False):
-    start_line: Annotated[int | None, "the first line, 1-based"]
-    end_line: Annotated[int | None, "the last line, inclusive"]
-    offset: Annotated[int | None, "another name for start_line"]
-    limit: Annotated[int | None, "how many lines; not with end_line or pattern"]
-    tail: Annotated[int | None, "the last N lines; not with the four above"]
-    start_column: Annotated[int | None, "1-based character in the first line, to continue a clipped line"]
-    line_numbers: Annotated[bool | None, "number the lines; default true"]
-    pattern: Annotated[str | None, "show only the lines that hold this text, inside the window if one is given"]
-    context_lines: Annotated[int | None, "lines around each match, 0 to 50"]
-
-
-class ReadOptions(_Window, _Matching, total=False):
-    call_id: str | None
-
-
-class ListOptions(_Walking, total=False):
-    max_entries: Annotated[int | None, "1 to 50000; default 10000"]
-    call_id: str | None
-
-
-class GrepOptions(_Matching, _Walking, total=False):
-    call_id: str | None
-
-
-class VerifyOptions(TypedDict, total=False):
-    expected_sha: Annotated[str | None, "the sha256 that a read gave"]
-    expected_mtime: Annotated[str | None, "the mtime that a read gave"]
-    call_id: str | None
+ReadOptions, ListOptions, GrepOptions, VerifyOptions = requests.Read, requests.List, requests.Grep, requests.Verify
 
 
 class Argument(NamedTuple):
@@ -57,9 +29,39 @@ GLOB = Argument("glob", str, "only paths that match this gitignore pattern, such
 DEPTH = Argument("depth", int, "1 is the folder's own entries; unset goes all the way down")
 
 
-def described(options: type) -> Iterator[Argument]:
-    """The options that have a description: those that a person or a model may set."""
-    for name, annotation in options.__annotations__.items():
-        kind, description = get_args(annotation)
-        if isinstance(description, str):
-            yield Argument(name, get_args(kind)[0], description)
+def described(request: type) -> Iterator[Argument]:
+    """The arguments that a person or a model may set."""
+    return (argument for argument in _arguments(request).values() if argument.help)
+
+
+@cache
+def _arguments(request: type) -> dict[str, Argument]:
+    hints, found = get_type_hints(request, include_extras=True), {}
+    for name in request.__struct_fields__:  # type: ignore[attr-defined]
+        hint, description = get_args(hints[name]) if get_origin(hints[name]) is Annotated else (hints[name], "")
+        found[name] = Argument(name, (*get_args(hint), hint)[0], description)
+    return found
+
+
+def checked(build: Callable[P, Q], /, *args: P.args, **kwargs: P.kwargs) -> Q:
+    """A request from a caller's arguments. Raises `Refused` if one is unknown or has the wrong type."""
+    try:
+        request = build(*args, **kwargs)
+    except TypeError as error:
+        known = _arguments(build) if isinstance(build, type) else kwargs
+        unknown = next((name for name in kwargs if name not in known), None)
+        raise invalid(f"There is no argument {quoted(unknown)}." if unknown else f"{error}.") from None
+    arguments = _arguments(type(request))
+    for name, value in asdict(request).items():
+        if value is not None and (kind := arguments[name].kind) in _WANTED:
+            if type(value) is not str and isinstance(value, os.PathLike):
+                force_setattr(request, name, value := os.fspath(value))
+            if not _fits(value, kind):
+                raise invalid(f"{name} must be {_WANTED[kind]}, not {quoted(repr(value))}.")
+    return request
+
+
+def _fits(value: object, kind: type) -> bool:
+    if kind is str:
+        return isinstance(value, str) and (value.isascii() or value.encode(errors="replace").decode() == value)
+    return isinstance(value, int) and abs(value) < 2**63

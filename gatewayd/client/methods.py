@@ -1,58 +1,78 @@
-"""The operations as methods, blocking and async. A subclass supplies the transport."""
+"""The requests as methods, blocking and async. A subclass supplies the transport."""
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine
-from functools import wraps
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from gatewayd.client import operations
-from gatewayd.client.operations import Operation
+from gatewayd.client.arguments import checked
+from gatewayd.errors import invalid
+from gatewayd.model import requests
+from gatewayd.model.requests import Request, StrPath
+from gatewayd.model.results import Prepared
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def session_or_new(session: str | None) -> str:
-    return session or os.urandom(8).hex()
+def _read_many(reads: Iterable[StrPath | Mapping[str, Any]], *, call_id: str | None = None) -> requests.ReadMany:
+    """Up to 256 reads, each a path or a mapping of `read`'s arguments. A refusal is returned in its place."""
+    if isinstance(reads, str):
+        raise invalid("read_many takes a list of paths.")
+    items = [checked(requests.Read, **(item if isinstance(item, Mapping) else {"path": item})) for item in reads]
+    return requests.ReadMany(items, call_id=call_id)
 
 
-def _blocking(build: Callable[Concatenate[str, P], Operation[R]]) -> Callable[Concatenate["Methods", P], R]:
-    @wraps(build)
+def _read_prepared(prepared: Prepared | str, *, call_id: str | None = None) -> requests.ReadPrepared:
+    """Make a prepared read, given the result of `prepare` or its ticket."""
+    return requests.ReadPrepared(prepared.ticket if isinstance(prepared, Prepared) else prepared, call_id=call_id)
+
+
+def _blocking(build: Callable[P, Request[R]]) -> Callable[Concatenate["Methods", P], R]:
     def method(self: "Methods", /, *args: P.args, **kwargs: P.kwargs) -> R:
-        name, request, result = build(self.session, *args, **kwargs)
-        return result(self._send(name, request))
+        return self._send(checked(build, *args, **kwargs))
 
+    method.__doc__ = build.__doc__
     return method
 
 
-def _awaited(
-    build: Callable[Concatenate[str, P], Operation[R]],
-) -> Callable[Concatenate["AsyncMethods", P], Coroutine[Any, Any, R]]:
-    @wraps(build)
+def _awaited(build: Callable[P, Request[R]]) -> Callable[Concatenate["AsyncMethods", P], Coroutine[Any, Any, R]]:
     async def method(self: "AsyncMethods", /, *args: P.args, **kwargs: P.kwargs) -> R:
-        name, request, result = build(self.session, *args, **kwargs)
-        return result(await self._send(name, request))
+        return await self._send(checked(build, *args, **kwargs))
 
+    method.__doc__ = build.__doc__
     return method
 
 
-class Methods(ABC):
-    session: str
+class Session:
+    """What the audit log says of each request besides its caller. These may be changed between requests."""
 
-    read = _blocking(operations.read)
-    read_many = _blocking(operations.read_many)
-    prepare = _blocking(operations.prepare)
-    read_prepared = _blocking(operations.read_prepared)
-    check = _blocking(operations.check)
-    list = _blocking(operations.list_entries)
-    grep = _blocking(operations.grep)
-    verify = _blocking(operations.verify)
-    wrote = _blocking(operations.wrote)
-    forget = _blocking(operations.forget)
+    client = ""
+    """The name of the program that asks."""
+
+    def __init__(self, session: str | None, on_behalf_of: str | None) -> None:
+        self.session = session or os.urandom(8).hex()
+        self.on_behalf_of = on_behalf_of or ""
+
+    def _origin(self, user: str = "") -> requests.Origin:
+        return requests.Origin(self.session, self.on_behalf_of, self.client, user)
+
+
+class Methods(Session, ABC):
+    read = _blocking(requests.Read)
+    read_many = _blocking(_read_many)
+    prepare = _blocking(requests.Prepare)
+    read_prepared = _blocking(_read_prepared)
+    check = _blocking(requests.Check)
+    list = _blocking(requests.List)
+    grep = _blocking(requests.Grep)
+    verify = _blocking(requests.Verify)
+    wrote = _blocking(requests.Wrote)
+    forget = _blocking(requests.Forget)
+    locate_edit = _blocking(requests.LocateEdit)
 
     @abstractmethod
-    def _send(self, method: str, request: Any) -> Any: ...
+    def _send(self, request: Request[R]) -> R: ...
 
     @abstractmethod
     def close(self) -> None: ...
@@ -64,22 +84,21 @@ class Methods(ABC):
         self.close()
 
 
-class AsyncMethods(ABC):
-    session: str
-
-    read = _awaited(operations.read)
-    read_many = _awaited(operations.read_many)
-    prepare = _awaited(operations.prepare)
-    read_prepared = _awaited(operations.read_prepared)
-    check = _awaited(operations.check)
-    list = _awaited(operations.list_entries)
-    grep = _awaited(operations.grep)
-    verify = _awaited(operations.verify)
-    wrote = _awaited(operations.wrote)
-    forget = _awaited(operations.forget)
+class AsyncMethods(Session, ABC):
+    read = _awaited(requests.Read)
+    read_many = _awaited(_read_many)
+    prepare = _awaited(requests.Prepare)
+    read_prepared = _awaited(_read_prepared)
+    check = _awaited(requests.Check)
+    list = _awaited(requests.List)
+    grep = _awaited(requests.Grep)
+    verify = _awaited(requests.Verify)
+    wrote = _awaited(requests.Wrote)
+    forget = _awaited(requests.Forget)
+    locate_edit = _awaited(requests.LocateEdit)
 
     @abstractmethod
-    async def _send(self, method: str, request: Any) -> Any: ...
+    async def _send(self, request: Request[R]) -> R: ...
 
     @abstractmethod
     async def close(self) -> None: ...

@@ -1,16 +1,18 @@
 """Clients of a daemon. They never read a workspace themselves, whatever fails."""
 
 import os
-from typing import Any
+from typing import Any, TypeVar
 
 import grpc
 
 from gatewayd import limits, places, wire
-from gatewayd.client.methods import AsyncMethods, Methods, session_or_new
-from gatewayd.client.operations import StrPath
+from gatewayd.client.methods import AsyncMethods, Methods, Session
 from gatewayd.display import printable
 from gatewayd.errors import Reason, Refused, SetupError, invalid
+from gatewayd.model.requests import Request, StrPath
 from gatewayd.v1 import gateway_pb2 as pb
+
+R = TypeVar("R")
 
 _OPTIONS = (
     # Find a restarted daemon quickly, and do not inherit another client's back-off.
@@ -20,7 +22,7 @@ _OPTIONS = (
 )
 
 
-class _Remote:
+class _Remote(Session):
     _grpc: Any
 
     def __init__(
@@ -29,6 +31,7 @@ class _Remote:
         token: str | None = None,
         session: str | None = None,
         *,
+        on_behalf_of: str | None = None,
         timeout: float | None = 2 * limits.DEADLINE_SECONDS,
         tls_ca: StrPath | None = None,
         tls_cert: StrPath | None = None,
@@ -42,7 +45,7 @@ class _Remote:
             address = os.environ.get("GATEWAYD_ADDRESS") or f"unix:{places.socket()}"
             token = token or os.environ.get("GATEWAYD_TOKEN")
         self.address = address if isinstance(address, str) and ":" in address else f"unix:{address}"
-        self.session = session_or_new(session)
+        super().__init__(session, on_behalf_of)
         token = (token or "").strip()
         if not (token.isascii() and token.isprintable()):
             raise SetupError("the token holds characters that no token has")
@@ -57,16 +60,19 @@ class _Remote:
             )
             self._channel = self._grpc.secure_channel(self.address, credentials, _OPTIONS)
         self._stubs = {
-            name: self._channel.unary_unary(
-                f"/{wire.SERVICE}/{name}", kind.SerializeToString, wire.REPLIES[name].FromString
-            )
-            for name, kind in wire.REQUESTS.items()
+            method.request: (method, self._channel.unary_unary(f"/{wire.SERVICE}/{method.name}"))
+            for method in wire.METHODS
         }
+
+    def _start(self, request: Request[R]) -> tuple[wire.Method[R], Any]:
+        """The method, and what its stub returns."""
+        method, stub = self._stubs[type(request)]
+        return method, stub(method.encode_request(self._origin(), request), **self._options)
 
     def _refusal(self, error: Any) -> Refused:
         for key, value in error.trailing_metadata() or ():
             if key == wire.REFUSAL_TRAILER:
-                return wire.unpack(pb.Refusal.FromString(value))
+                return wire.unpack_refusal(pb.Refusal.FromString(value))
         # The daemon cancels a call that is overdue before it has arrived.
         if error.code() in (grpc.StatusCode.DEADLINE_EXCEEDED, grpc.StatusCode.CANCELLED):
             return Refused(Reason.DEADLINE_EXCEEDED, "The gateway did not answer in time. Ask for less at once.")
@@ -84,9 +90,10 @@ class Client(_Remote, Methods):
 
     _grpc = grpc
 
-    def _send(self, method: str, request: Any) -> Any:
+    def _send(self, request: Request[R]) -> R:
         try:
-            return self._stubs[method](request, **self._options)
+            method, body = self._start(request)
+            return method.decode_result(body)
         except grpc.RpcError as error:
             raise self._refusal(error) from None
 
@@ -99,9 +106,10 @@ class AsyncClient(_Remote, AsyncMethods):
 
     _grpc = grpc.aio
 
-    async def _send(self, method: str, request: Any) -> Any:
+    async def _send(self, request: Request[R]) -> R:
         try:
-            return await self._stubs[method](request, **self._options)
+            method, body = self._start(request)
+            return method.decode_result(await body)
         except grpc.RpcError as error:
             raise self._refusal(error) from None
 

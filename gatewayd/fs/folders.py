@@ -9,11 +9,10 @@ from operator import attrgetter
 from gatewayd import limits
 from gatewayd.errors import Changed
 from gatewayd.fs.node import Node, Nowhere
-from gatewayd.fs.paths import unservable
 
 
 def entries(folder: Node) -> tuple[list[os.DirEntry[str]], bool]:
-    """The entries whose names may be served, in order, and whether that is all of them.
+    """The entries in order, and whether that is all of them.
 
     An entry's own `stat` works only while `folder` is open. Ask it with `follow_symlinks=False`.
     """
@@ -21,7 +20,7 @@ def entries(folder: Node) -> tuple[list[os.DirEntry[str]], bool]:
         found = list(islice(scan, limits.FOLDER_ENTRIES))
         whole = next(scan, None) is None
     folder.confirm()
-    return sorted((entry for entry in found if not unservable(entry.name)), key=attrgetter("name")), whole
+    return sorted(found, key=attrgetter("name")), whole
 
 
 def look_alikes(folder: Node | Nowhere, name: str) -> list[str]:

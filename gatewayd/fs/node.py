@@ -5,17 +5,28 @@ device. The guards judge `Node.path`; `open` then reopens that very inode, so no
 can put another file in its place, and `confirm` asks the kernel where the inode is now.
 """
 
+import errno
+import fcntl
 import os
+import signal
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from enum import Enum
 from stat import S_ISDIR, S_ISREG
 
+from typing import TYPE_CHECKING
+
 from gatewayd.errors import Changed
+from gatewayd.fs.paths import join
+
+if TYPE_CHECKING:
+    from gatewayd.fs.root import Root
 
 PIN = os.O_PATH | os.O_NOFOLLOW
 _RECENT_NS = 2 * 10**9
+_TICK_NS = 50 * 10**6
+_REMOVED = " (deleted)"
 
 _own_descriptors = os.open("/proc/self/fd", os.O_PATH)
 
@@ -39,6 +50,20 @@ class Absence(Enum):
     FORBIDDEN = "forbidden"
 
 
+ABSENCES = {
+    errno.ENOENT: Absence.MISSING,
+    errno.ENOTDIR: Absence.MISSING,
+    errno.ENAMETOOLONG: Absence.MISSING,
+    errno.EACCES: Absence.FORBIDDEN,
+    errno.EPERM: Absence.FORBIDDEN,
+}
+
+
+def settled(stat: os.stat_result) -> bool:
+    """Whether a further change is sure to move the file's times. Clocks are coarse: 2 s on some filesystems."""
+    return time.time_ns() - stat.st_ctime_ns > (_TICK_NS if stat.st_ctime_ns % 10**9 else 3 * 10**9)
+
+
 class Nowhere:
     """A path that led to no file. `trail` is as in `Node`."""
 
@@ -56,9 +81,10 @@ class Nowhere:
 class Node:
     """`path` is absolute, without links. `trail` has the other spellings that led here; they must be judged too."""
 
-    __slots__ = ("_pin", "_reader", "path", "stat", "trail")
+    __slots__ = ("_pin", "_reader", "_root", "path", "stat", "trail")
 
-    def __init__(self, pin: int, path: str, stat: os.stat_result, trail: Sequence[str] = ()) -> None:
+    def __init__(self, root: "Root", pin: int, path: str, stat: os.stat_result, trail: Sequence[str] = ()) -> None:
+        self._root = root
         self._pin = pin
         self._reader = -1
         self.path = path
@@ -73,6 +99,16 @@ class Node:
     @property
     def is_folder(self) -> bool:
         return S_ISDIR(self.stat.st_mode)
+
+    def child(self, name: str) -> "Node | None":
+        """An entry of this folder, if it is still there."""
+        try:
+            pin = os.open(name, PIN, dir_fd=self._pin)
+        except OSError as error:
+            if error.errno not in ABSENCES:
+                raise
+            return None
+        return Node(self._root, pin, join(self.path, name), os.fstat(pin))
 
     def link_target(self) -> str:
         return os.readlink("", dir_fd=self._pin)
@@ -96,6 +132,26 @@ class Node:
             raise Changed
         return data
 
+    def times_vouch(self) -> bool:
+        """Whether any change to the open file's bytes from now on will move its times.
+
+        A write sets them as it begins and may go on for long, and a store through a shared mmap may move none.
+        """
+        if not settled(self.stat):
+            return False
+        try:
+            # The kernel grants a read lease only while nobody has the file open for writing.
+            fcntl.fcntl(self._reader, fcntl.F_SETSIG, signal.SIGURG)  # The default, SIGIO, would end the process.
+            fcntl.fcntl(self._reader, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            fcntl.fcntl(self._reader, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+        except BlockingIOError:
+            return False
+        except OSError:
+            # Leases are for a file's owner. This seek takes the inode's lock, so it outwaits a write under way.
+            with suppress(OSError):
+                os.lseek(self._reader, 0, os.SEEK_DATA)
+        return True
+
     def confirm(self) -> os.stat_result:
         """Check, after reading, that the file is still where it was judged to be. Returns its status now."""
         now = os.fstat(self._pin)
@@ -103,15 +159,33 @@ class Node:
             raise Changed
         if time.time_ns() - now.st_ctime_ns < _RECENT_NS:
             self._outwait_unlink()
-        self._confirm_place()
+        # A folder on the way may have been moved out of the root, or to a denied name, after we passed it.
+        place = os.readlink(str(self._pin), dir_fd=_own_descriptors)
+        if place.endswith(_REMOVED):
+            self._confirm_by_name(now)
+        elif place != self.path and place.casefold() != self.path.casefold():  # Some filesystems ignore case.
+            self._refresh_root()
+            raise Changed
         return now
 
-    def _confirm_place(self) -> None:
-        # A folder on the way may have been moved out of the root, or to a denied name, after we passed it.
-        # A removed name reads "... (deleted)". A filesystem that ignores case may answer in another case.
-        place = os.readlink(str(self._pin), dir_fd=_own_descriptors)
-        if place != self.path and place.casefold() != self.path.casefold():
+    def _confirm_by_name(self, before: os.stat_result) -> None:
+        """The kernel's mark of a removed name may also be part of a real one, or be on a bind mount's source.
+
+        So the name is looked up again, over a time in which no link to the file was made or removed.
+        """
+        self._refresh_root()
+        if not settled(before) and self._root.holds(self):
+            time.sleep(_TICK_NS / 10**9)
+        if not (settled(before) and self._root.holds(self)):
             raise Changed
+        self._outwait_unlink()
+        after = os.fstat(self._pin)
+        if (after.st_ctime_ns, after.st_nlink) != (before.st_ctime_ns, self.stat.st_nlink):
+            raise Changed
+
+    def _refresh_root(self) -> None:
+        with suppress(OSError):  # It may be the root that moved.
+            self._root.refresh()
 
     def _outwait_unlink(self) -> None:
         """Let a removal of this name, if one is under way, finish.
@@ -119,17 +193,15 @@ class Node:
         Removing a hard link to a secret lowers the link count to 1 a moment before the name is marked deleted.
         The kernel holds the folder's lock throughout, and reading the folder waits for that lock.
         """
-        if S_ISREG(self.stat.st_mode):
-            try:
-                folder = os.open(os.path.dirname(self.path), os.O_RDONLY | os.O_DIRECTORY)
-            except PermissionError:
-                return  # A folder that we may enter but not read: the place is still confirmed.
-            except OSError:
-                raise Changed from None
-            try:
-                with suppress(OSError):  # From its end, where the filesystem allows, there is nothing to copy.
-                    os.lseek(folder, 0, os.SEEK_END)
-                with os.scandir(folder) as entries:
-                    next(entries, None)
-            finally:
-                os.close(folder)
+        if not S_ISREG(self.stat.st_mode) or self.path == self._root.path:
+            return
+        folder = self._root.resolve(os.path.dirname(self.path)[len(self._root.path) :].lstrip("/"))
+        try:
+            if not isinstance(folder, Node) or folder.trail or not folder.is_folder:
+                raise Changed
+            with suppress(OSError):  # From its end, where the filesystem allows, there is nothing to copy.
+                os.lseek(folder.open(), 0, os.SEEK_END)
+            with suppress(PermissionError, FileNotFoundError), os.scandir(folder.open()) as entries:
+                next(entries, None)
+        finally:
+            folder.close()

@@ -1,18 +1,22 @@
 """What an agent could read in a workspace, what it could not, and where credentials lie in the open."""
 
 import math
-import os
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+import re
+from collections.abc import Callable
+from contextlib import closing
 
 from msgspec import Struct
 
-from gatewayd.core.access import Place, admit, not_found, open_document, persist
+from gatewayd.access.asker import Asker, Attempt
+from gatewayd.access.authorize import Grant
+from gatewayd.access.content import Content
+from gatewayd.access.target import Target, with_target
+from gatewayd.access.walk import Visit, Walk
 from gatewayd.errors import Refused
 from gatewayd.review.trial import Trial
-from gatewayd.text import decode
-from gatewayd.text.scanner import marker
 
+# gzip, zip, bzip2, xz, zstd, 7z, RAR and LZ4, by their first bytes.
+_COMPRESSED = re.compile(rb"\x1f\x8b|PK\x03\x04|BZh[1-9]|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|\x04\x22\x4d\x18")
 _LINES = 20
 
 
@@ -22,7 +26,7 @@ class Withheld(Struct):
     rule: str | None
 
 
-class Finding(Struct):
+class Credentials(Struct):
     path: str
     rules: list[str]
     lines: list[int]
@@ -35,52 +39,63 @@ class Exposure(Struct):
     host_reads: list[str]
     readable: list[str] = []
     withheld: list[Withheld] = []
-    credentials: list[Finding] = []
+    credentials: list[Credentials] = []
+    compressed: list[str] = []
+    """Readable in a sandbox, and not looked into."""
 
 
 def exposure(trial: Trial, caller: str | None, advance: Callable[[int], None]) -> Exposure:
-    """Covers what git ignores too, since an agent can ask for it."""
-    policy = trial.policy
-    found = Exposure(policy.roots.workspace, policy.spec.secrets.content, policy.spec.host_reads)
-    for path in _paths(trial):
-        shown = policy.roots.shown(path) + "/" * (os.path.isdir(path) and not os.path.islink(path))
-        try:
-            if finding := _scan(trial, caller, path):
-                found.credentials.append(finding)
-            if finding and found.content == "deny":
-                found.withheld.append(Withheld(shown, "denied", "secrets.content"))
-            else:
-                found.readable.append(shown)
-        except Refused as refusal:
-            found.withheld.append(Withheld(shown, refusal.reason.value, refusal.rule))
-        advance(1)
-    return found
+    """Covers what git ignores too, since an agent can ask for it, and binary files, which a sandbox can read."""
+    policy, asker = trial.policy, trial.asker(caller, math.inf)
+
+    def use(top: Target) -> Exposure:
+        found = Exposure(policy.roots.workspace, policy.spec.secrets.content, policy.spec.host_reads)
+
+        def withhold(path: str, refusal: Refused) -> None:
+            found.withheld.append(Withheld(policy.roots.shown(path), refusal.reason.value, refusal.rule))
+
+        walk = Walk(asker, top, ignored=True)
+        walk.on_withheld = withhold
+        with closing(walk.visits()) as visits:
+            for visit in visits:
+                if not visit.entry.is_dir(follow_symlinks=False):
+                    _examine(asker, visit, found)
+                    advance(1)
+        return found
+
+    return with_target(asker, Attempt("list", "."), use)
 
 
-def _paths(trial: Trial) -> Iterator[str]:
-    """Everything but folders, and the folders that are denied whole or cannot be entered."""
-    ahead = [trial.policy.roots.workspace]
-    while ahead:
-        path = ahead.pop()
-        if os.path.isdir(path) and not os.path.islink(path) and not trial.policy.seals(path):
-            with suppress(OSError):
-                ahead += [os.path.join(path, name) for name in sorted(os.listdir(path), reverse=True)]
-                continue
-        yield path
+def _examine(asker: Asker, visit: Visit, found: Exposure) -> None:
+    path, treatment = visit.grant.shown, visit.grant.content
+
+    def use(target: Target) -> tuple[Credentials, bool, bool]:
+        content = target.content(binary=True, advise=False)
+        compressed = bool(_COMPRESSED.match(content.bytes.read(0, 8)))
+        return Credentials(path, list(content.rules), _lines(content)), content.binary, compressed
+
+    try:
+        # As if content were allowed, to learn what a refused file holds. Nothing of it is shown.
+        unrefused = visit._replace(grant=Grant(visit.grant._replace(content="allow")))
+        credentials, binary, compressed = unrefused.with_target(asker, use)
+    except Refused as refusal:
+        found.withheld.append(Withheld(path, refusal.reason.value, refusal.rule))
+        return
+    # What `secrets.allow_in` covers is meant to be there.
+    if credentials.rules and treatment == found.content:
+        found.credentials.append(credentials)
+    if credentials.rules and (treatment == "deny" or (binary and treatment == "mask")):
+        found.withheld.append(Withheld(path, "denied", "secrets.content"))
+    else:
+        found.readable.append(path)
+        found.compressed += [path] * compressed
 
 
-def _scan(trial: Trial, caller: str | None, path: str) -> Finding | None:
-    call = trial.call(caller, math.inf)
-
-    def use(place: Place) -> Finding | None:
-        if (node := admit(call, place, advise=False)) is None:
-            raise not_found(call, place)
-        document = open_document(call, place, node, decode.lookup(""), secrets="mask")
-        lines: list[int] = []
-        for first, text in document.chunks(1, document.total_lines):
-            if len(lines) < _LINES and (markers := [marker(rule) for rule in document.credentials]):
-                lines += [n for n, line in enumerate(text.split(b"\n"), first) if any(m in line for m in markers)]
-        rules = sorted(document.credentials)
-        return Finding(place.verdict.shown, rules, lines[:_LINES]) if rules else None
-
-    return persist(call, path, use)
+def _lines(content: Content) -> list[int]:
+    lines: set[int] = set()
+    newline = content.bytes.snapshot.encoding.newline
+    for block in content.bytes.snapshot.blocks if content.rules else ():
+        if len(lines) < _LINES and (findings := content.findings(block.start, block.end)[:_LINES]):
+            raw = content.bytes.block(block)
+            lines |= {block.lines_before + 1 + raw.count(newline, 0, max(0, f.start - block.start)) for f in findings}
+    return sorted(lines)[:_LINES]

@@ -1,21 +1,21 @@
 """Judging paths as a gateway would, without a daemon or an audit log."""
 
+import os
 from collections.abc import Sequence
 
 from msgspec import Struct
 
 from gatewayd import limits
-from gatewayd.core import reads
-from gatewayd.core.access import find
-from gatewayd.core.call import Call
-from gatewayd.core.shares import Share
+from gatewayd.access.asker import Asker, Attempt
+from gatewayd.access.shared import Shared
 from gatewayd.deadline import Deadline
 from gatewayd.errors import Reason, Refused
 from gatewayd.instance import scanner_for
+from gatewayd.model.requests import Origin
+from gatewayd.operations.reads import decide
 from gatewayd.policy.callers import LOCAL, Caller
 from gatewayd.policy.policy import Policy
-from gatewayd.text.document import Library
-from gatewayd.v1 import gateway_pb2 as pb
+from gatewayd.secrets.scanner import Detection
 
 ALLOWED = "allowed"
 
@@ -37,24 +37,25 @@ def caller_names(policy: Policy) -> Sequence[str]:
 class Trial:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
-        self._share = Share(Library(scanner_for([policy])))
+        self._shared = Shared(scanner_for([policy]), os.urandom(32))
 
-    def call(self, caller: str | None = None, seconds: float = limits.DEADLINE_SECONDS) -> Call:
+    def detection(self) -> Detection:
+        """The policy's patterns and the workspace's known values, as they are now."""
+        return self._shared.detection(self.policy)
+
+    def asker(self, caller: str | None = None, seconds: float = limits.DEADLINE_SECONDS) -> Asker:
+        """The policy's first caller, unless one is named."""
         who = Caller(caller or caller_names(self.policy)[0], "trial", self.policy)
-        call = Call("check", who, self._share, Deadline(seconds))
-        call.begin(pb.PathRequest())
-        return call
+        return Asker(who, Origin(), self._shared, Deadline(seconds))
 
     def judge(self, path: str, caller: str | None = None) -> Outcome:
-        """For the policy's first caller, unless one is named."""
         if caller and caller not in caller_names(self.policy):
             return Outcome(Reason.UNAUTHENTICATED.value, message=f"The policy has no caller {caller!r}.")
-        call = self.call(caller)
+        attempt = Attempt("check", path)
         try:
-            rule = reads.decide(call, path).rule
-            with find(call, path, {}) as place:
-                outcome = Outcome(ALLOWED, rule, max_file_bytes=place.cap)
+            grant = decide(self.asker(caller), attempt)
+            outcome = Outcome(ALLOWED, grant.allowed_by, max_file_bytes=grant.max_file_bytes)
         except Refused as refusal:
             outcome = Outcome(refusal.reason.value, refusal.rule or "", refusal.message)
-        outcome.resolved_path, outcome.exists = call.record.get("resolved_path"), "inode" in call.record
+        outcome.resolved_path, outcome.exists = attempt.resolved_path, attempt.inode is not None
         return outcome

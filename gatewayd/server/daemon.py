@@ -99,12 +99,12 @@ def serve(settings: Settings) -> None:
         where = {"socket": shared, "workspaces": workspaces, "state_dir": str(instance.state_dir)}
         log.info("serving", extra={"version": __version__, **where, **ports})
         _tell(supervisor, b"READY=1")
-        _attend(instance, listeners, signals)
+        _supervise(instance, listeners, signals)
         _tell(supervisor, b"STOPPING=1")
         log.info("stopping")
 
 
-def _attend(instance: Instance, listeners: Listeners, signals: queue.SimpleQueue[int]) -> None:
+def _supervise(instance: Instance, listeners: Listeners, signals: queue.SimpleQueue[int]) -> None:
     due = 0.0
     while True:
         listeners.service.cancel_overdue()

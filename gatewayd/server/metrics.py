@@ -10,7 +10,7 @@ from wsgiref.simple_server import WSGIRequestHandler
 from prometheus_client import Counter, Gauge, Histogram, make_wsgi_app
 from prometheus_client.exposition import ThreadingWSGIServer
 
-from gatewayd.audit.writer import Record
+from gatewayd.model.events import Access
 from gatewayd.errors import SetupError
 from gatewayd.instance import Instance
 
@@ -64,14 +64,14 @@ def _measure(instance: Instance) -> None:
         lambda: instance.audit.healthy
     )
 
-    def answered(operation: str, records: Sequence[Record], seconds: float) -> None:
+    def answered(operation: str, records: Sequence[Access], seconds: float) -> None:
         latency.labels(operation).observe(seconds)
-        caller = records[0].get("caller", "")
+        caller = records[0].caller or ""
         # A grep is one request, however many files it has records for.
         requests = records[:1] if operation == "grep" else records
-        for (name, reason), count in Tally((r["operation"], r.get("reason", "")) for r in requests).items():
+        for (name, reason), count in Tally((r.operation, r.reason or "") for r in requests).items():
             outcomes.labels(caller, name, "refused" if reason else "granted", reason).inc(count)
-        if size := sum(size for record in records if isinstance(size := record.get("bytes"), int)):
+        if size := sum(record.bytes or 0 for record in records):
             released.labels(caller).inc(size)
 
     instance.pipeline.on_answer = answered

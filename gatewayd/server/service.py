@@ -1,9 +1,11 @@
 """gRPC calls as calls of the pipeline, and refusals as statuses."""
 
+import hashlib
+import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
 
 import grpc
 from google.protobuf.message import DecodeError
@@ -12,10 +14,14 @@ from google.rpc import error_details_pb2, status_pb2
 from gatewayd import limits, wire
 from gatewayd.deadline import Deadline, expired
 from gatewayd.errors import Reason, Refused, invalid
-from gatewayd.gateway import Pipeline
+from gatewayd.model.events import Access
+from gatewayd.model.requests import Origin, Request
+from gatewayd.pipeline import Pipeline
 from gatewayd.policy.callers import Caller, Callers
 
-Door = Callable[[Callers, grpc.ServicerContext], Caller]
+R = TypeVar("R")
+
+Authenticate = Callable[[Callers, grpc.ServicerContext], Caller]
 """How the callers of one listener are told apart."""
 
 _CODES = {
@@ -32,12 +38,11 @@ _CODES = {
 }
 # The message goes out three times, once percent-encoded, and clients drop trailers over 8 KiB.
 _MESSAGE_BYTES = 900
-_LARGE_REPLY = 16 * limits.KIB
 # Threads start on demand. What bounds them is each caller's share, so no caller waits for another's.
 _THREADS = 16 * limits.CALLS_IN_FLIGHT
 
 
-def own_socket(path: str) -> Door:
+def own_socket(path: str) -> Authenticate:
     return lambda callers, _: callers.on_own_socket(path)
 
 
@@ -58,6 +63,47 @@ def _token(context: grpc.ServicerContext) -> str | None:
     return None
 
 
+class Listener(NamedTuple):
+    address: str
+    authenticate: Authenticate
+
+
+class _Incoming(Generic[R]):
+    def __init__(
+        self, method: wire.Method[R], listener: Listener, context: grpc.ServicerContext, body: Callable[[], bytes]
+    ) -> None:
+        self._method = method
+        self._listener = listener
+        self._context = context
+        self._body = body
+
+    def identify(self, callers: Callers) -> Caller:
+        return self._listener.authenticate(callers, self._context)
+
+    def receive(self) -> tuple[Origin, Request[R]]:
+        try:
+            return self._method.decode_request(self._body())
+        except (DecodeError, StopIteration):
+            most = f"at most {limits.REQUEST_BYTES:,} bytes"
+            raise invalid(f"The request is not a valid {self._method.name} request of {most}.") from None
+        except grpc.RpcError:
+            raise expired() from None
+
+    def stranger(self) -> Access:
+        # The start of the hash that a policy would hold: enough to tell which token it was.
+        token = _token(self._context)
+        return Access(
+            self._method.request.operation,
+            listener=self._listener.address,
+            peer=re.sub(r"^unix.*", "unix", self._context.peer())[: limits.ID_CHARS],
+            token_fingerprint=hashlib.sha256(token.encode(errors="replace")).hexdigest()[:8] if token else None,
+        )
+
+    def when_taken(self, release: Callable[[], None]) -> None:
+        if not self._context.add_callback(release):
+            release()
+
+
 class Service:
     def __init__(self, pipeline: Pipeline, seconds: float) -> None:
         self._pipeline = pipeline
@@ -71,53 +117,33 @@ class Service:
             if not deadline.remaining():
                 context.cancel()
 
-    def handlers(self, door: Door) -> dict[str, Any]:
+    def handlers(self, listener: Listener) -> dict[str, Any]:
         handlers: dict[str, Any] = {}
-        for method in wire.REQUESTS:
-            behaviour: Any = partial(self._answer, method, door)
+        for method in wire.METHODS:
+            behaviour: Any = partial(self._answer, method, listener)
             behaviour.experimental_thread_pool = self.pool
             # On the wire this is the same as a unary call, but the handler runs before the body is waited for.
-            handlers[method] = grpc.stream_unary_rpc_method_handler(behaviour)
+            handlers[method.name] = grpc.stream_unary_rpc_method_handler(behaviour)
         return handlers
 
-    def _answer(self, method: str, door: Door, bodies: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+    def _answer(
+        self, method: wire.Method[R], listener: Listener, bodies: Iterator[bytes], context: grpc.ServicerContext
+    ) -> bytes:
         deadline = Deadline(min(self._seconds, context.time_remaining()))
         if not context.add_callback(deadline.cancel):
             deadline.cancel()
-        known: list[Caller] = []
 
-        def identify(callers: Callers) -> Caller:
-            known.append(door(callers, context))
-            return known[-1]
-
-        def receive() -> Any:
+        def body() -> bytes:
             self._receiving[context] = deadline
             try:
-                return _receive(method, bodies)
+                return next(bodies)
             finally:
                 del self._receiving[context]
 
         try:
-            reply = self._pipeline.handle(method, identify, receive, deadline)
+            return method.encode_result(self._pipeline.handle(_Incoming(method, listener, context, body), deadline))
         except Refused as refusal:
             _abort(context, refusal)
-        body: bytes = reply.SerializeToString()
-        if len(body) > _LARGE_REPLY:
-            share = self._pipeline.shares.of(known[-1])
-            if context.add_callback(partial(share.hold, -len(body))):
-                share.hold(len(body))
-        return body
-
-
-def _receive(method: str, bodies: Iterator[bytes]) -> Any:
-    try:
-        return wire.REQUESTS[method].FromString(next(bodies))
-    except (DecodeError, StopIteration):
-        raise invalid(
-            f"The request is not a valid {method} request of at most {limits.REQUEST_BYTES:,} bytes."
-        ) from None
-    except grpc.RpcError:
-        raise expired() from None
 
 
 def _abort(context: grpc.ServicerContext, refusal: Refused) -> NoReturn:
@@ -132,7 +158,7 @@ def _abort(context: grpc.ServicerContext, refusal: Refused) -> NoReturn:
     context.set_trailing_metadata(
         (
             ("grpc-status-details-bin", status.SerializeToString()),
-            (wire.REFUSAL_TRAILER, wire.pack(refusal).SerializeToString()),
+            (wire.REFUSAL_TRAILER, wire.pack_refusal(refusal).SerializeToString()),
             ("gatewayd-reason", refusal.reason.value),
         )
     )

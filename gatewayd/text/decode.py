@@ -8,12 +8,11 @@ from functools import lru_cache
 import webencodings
 
 from gatewayd.display import quoted
-from gatewayd.errors import Reason, Refused, invalid
+from gatewayd.errors import invalid
 
 
-class Binary(Refused):
-    def __init__(self) -> None:
-        super().__init__(Reason.BINARY, "The file is binary: it has a NUL in its first 8 KiB. Only text is served.")
+HEAD_BYTES = 16 * 1024
+"""How much of a file's start tells its encoding, and whether it is binary."""
 
 
 class Encoding:
@@ -29,6 +28,12 @@ class Encoding:
     def unless_bom(self, head: bytes) -> "Encoding":
         named = webencodings.decode(head[:3], self._named)[1]
         return self if named is self._named else _encoding(named)
+
+    def is_binary(self, head: bytes) -> bool:
+        return (self.to_utf8(head)[0] if self.wide else head).find(b"\0", 0, HEAD_BYTES // 2) >= 0
+
+    def encode(self, text: str) -> bytes:
+        return self._codec.encode(text)[0]
 
     def to_utf8(self, raw: bytes) -> tuple[bytes, bool]:
         """The text as valid UTF-8, and whether undecodable bytes were replaced."""
@@ -85,3 +90,6 @@ def _python_encoding(label: str) -> webencodings.Encoding:
         raise LookupError(label)
     codec = codecs.lookup(name)
     return webencodings.UTF8 if codec.name.startswith("utf-8") else webencodings.Encoding(codec.name, codec)
+
+
+UTF8 = lookup("")

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate
+from typing import NamedTuple
 
 import msgspec
 import stringzilla
@@ -13,6 +14,16 @@ from gatewayd.text.decode import whole_utf8
 from gatewayd.text.document import Document
 
 _GUTTERS = 256
+
+
+class Span(NamedTuple):
+    """The lines to show, from a column of the first, in at most `cap` bytes."""
+
+    first: int
+    last: int
+    column: int
+    cap: int
+    numbered: bool
 
 
 class Page(msgspec.Struct):
@@ -36,8 +47,9 @@ def without_cr(text: bytes) -> bytes:
     return text.replace(b"\r\n", b"\n") if alone else text.replace(b"\r", b"")
 
 
-def window(document: Document, first: int, last: int, column: int, cap: int, numbered: bool) -> Page:
-    """As many whole lines as fit in `cap` bytes, or else as much of the first as does."""
+def window(document: Document, span: Span) -> Page:
+    """As many whole lines as fit, or else as much of the first as does."""
+    first, last, column, cap, numbered = span
     pieces = []
     size = 0
     for _, chunk in document.chunks(first, last, column):

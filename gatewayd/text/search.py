@@ -9,7 +9,7 @@ import stringzilla
 from gatewayd.limits import KIB, MIB
 from gatewayd.text.decode import whole_utf8
 from gatewayd.text.document import Document
-from gatewayd.text.page import Page, gutter_bytes, too_small, without_cr
+from gatewayd.text.page import Page, Span, gutter_bytes, too_small, without_cr
 from gatewayd.text.pattern import Pattern
 
 EXCERPT = 2 * KIB
@@ -71,18 +71,9 @@ def _row(line: int, text: bytes, place: int, width: int, passed: int, finished: 
     return Row(line, before + text[start:end] + after, passed + stringzilla.utf8_count(text[:start]) + 1)
 
 
-def search(
-    document: Document,
-    pattern: Pattern,
-    first: int,
-    last: int,
-    column: int,
-    cap: int,
-    numbered: bool,
-    context: int,
-    max_matches: int,
-) -> Page:
-    """Matching lines and their context, as many as fit in `cap` bytes."""
+def search(document: Document, pattern: Pattern, span: Span, context: int, max_matches: int) -> Page:
+    """Matching lines and their context, as many as fit."""
+    first, last, column, cap, numbered = span
     width = min(EXCERPT, cap - gutter_bytes(last, numbered) - 1)
     found = find_rows(document, pattern, first, last, column, width)
     hits: dict[int, Row] = {}

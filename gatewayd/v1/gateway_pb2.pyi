@@ -39,7 +39,7 @@ class Refusal(_message.Message):
     def __init__(self, reason: _Optional[str] = ..., message: _Optional[str] = ..., rule: _Optional[str] = ..., retry_after: _Optional[float] = ..., log: _Optional[str] = ..., audit_seq: _Optional[int] = ...) -> None: ...
 
 class ReadRequest(_message.Message):
-    __slots__ = ("path", "start_line", "end_line", "offset", "limit", "tail", "start_column", "pattern", "use_regex", "case_sensitive", "context_lines", "max_matches", "encoding", "line_numbers", "max_output_bytes", "session", "call_id")
+    __slots__ = ("path", "start_line", "end_line", "offset", "limit", "tail", "start_column", "pattern", "use_regex", "case_sensitive", "context_lines", "max_matches", "encoding", "line_numbers", "max_output_bytes", "session", "call_id", "on_behalf_of", "client")
     PATH_FIELD_NUMBER: _ClassVar[int]
     START_LINE_FIELD_NUMBER: _ClassVar[int]
     END_LINE_FIELD_NUMBER: _ClassVar[int]
@@ -57,6 +57,8 @@ class ReadRequest(_message.Message):
     MAX_OUTPUT_BYTES_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     CALL_ID_FIELD_NUMBER: _ClassVar[int]
+    ON_BEHALF_OF_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
     path: str
     start_line: int
     end_line: int
@@ -74,7 +76,9 @@ class ReadRequest(_message.Message):
     max_output_bytes: int
     session: str
     call_id: str
-    def __init__(self, path: _Optional[str] = ..., start_line: _Optional[int] = ..., end_line: _Optional[int] = ..., offset: _Optional[int] = ..., limit: _Optional[int] = ..., tail: _Optional[int] = ..., start_column: _Optional[int] = ..., pattern: _Optional[str] = ..., use_regex: _Optional[bool] = ..., case_sensitive: _Optional[bool] = ..., context_lines: _Optional[int] = ..., max_matches: _Optional[int] = ..., encoding: _Optional[str] = ..., line_numbers: _Optional[bool] = ..., max_output_bytes: _Optional[int] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ...) -> None: ...
+    on_behalf_of: str
+    client: str
+    def __init__(self, path: _Optional[str] = ..., start_line: _Optional[int] = ..., end_line: _Optional[int] = ..., offset: _Optional[int] = ..., limit: _Optional[int] = ..., tail: _Optional[int] = ..., start_column: _Optional[int] = ..., pattern: _Optional[str] = ..., use_regex: _Optional[bool] = ..., case_sensitive: _Optional[bool] = ..., context_lines: _Optional[int] = ..., max_matches: _Optional[int] = ..., encoding: _Optional[str] = ..., line_numbers: _Optional[bool] = ..., max_output_bytes: _Optional[int] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ..., on_behalf_of: _Optional[str] = ..., client: _Optional[str] = ...) -> None: ...
 
 class ReadResponse(_message.Message):
     __slots__ = ("text", "path", "sha256", "mtime", "size", "total_lines", "encoding", "line_ending", "truncation", "next_line", "next_column", "matches", "masked", "observed", "notices", "log", "audit_seq")
@@ -115,14 +119,18 @@ class ReadResponse(_message.Message):
     def __init__(self, text: _Optional[str] = ..., path: _Optional[str] = ..., sha256: _Optional[str] = ..., mtime: _Optional[str] = ..., size: _Optional[int] = ..., total_lines: _Optional[int] = ..., encoding: _Optional[str] = ..., line_ending: _Optional[str] = ..., truncation: _Optional[_Union[Truncation, str]] = ..., next_line: _Optional[int] = ..., next_column: _Optional[int] = ..., matches: _Optional[_Iterable[int]] = ..., masked: _Optional[int] = ..., observed: _Optional[bool] = ..., notices: _Optional[_Iterable[str]] = ..., log: _Optional[str] = ..., audit_seq: _Optional[int] = ...) -> None: ...
 
 class ReadManyRequest(_message.Message):
-    __slots__ = ("reads", "session", "call_id")
+    __slots__ = ("reads", "session", "call_id", "on_behalf_of", "client")
     READS_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     CALL_ID_FIELD_NUMBER: _ClassVar[int]
+    ON_BEHALF_OF_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
     reads: _containers.RepeatedCompositeFieldContainer[ReadRequest]
     session: str
     call_id: str
-    def __init__(self, reads: _Optional[_Iterable[_Union[ReadRequest, _Mapping]]] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ...) -> None: ...
+    on_behalf_of: str
+    client: str
+    def __init__(self, reads: _Optional[_Iterable[_Union[ReadRequest, _Mapping]]] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ..., on_behalf_of: _Optional[str] = ..., client: _Optional[str] = ...) -> None: ...
 
 class ReadManyResponse(_message.Message):
     __slots__ = ("items",)
@@ -162,24 +170,32 @@ class PrepareResponse(_message.Message):
     def __init__(self, requirement: _Optional[_Union[Requirement, _Mapping]] = ..., ticket: _Optional[str] = ..., expires: _Optional[str] = ..., log: _Optional[str] = ..., audit_seq: _Optional[int] = ...) -> None: ...
 
 class ReadPreparedRequest(_message.Message):
-    __slots__ = ("ticket", "session", "call_id")
+    __slots__ = ("ticket", "session", "call_id", "on_behalf_of", "client")
     TICKET_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     CALL_ID_FIELD_NUMBER: _ClassVar[int]
+    ON_BEHALF_OF_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
     ticket: str
     session: str
     call_id: str
-    def __init__(self, ticket: _Optional[str] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ...) -> None: ...
+    on_behalf_of: str
+    client: str
+    def __init__(self, ticket: _Optional[str] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ..., on_behalf_of: _Optional[str] = ..., client: _Optional[str] = ...) -> None: ...
 
 class PathRequest(_message.Message):
-    __slots__ = ("path", "session", "call_id")
+    __slots__ = ("path", "session", "call_id", "on_behalf_of", "client")
     PATH_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     CALL_ID_FIELD_NUMBER: _ClassVar[int]
+    ON_BEHALF_OF_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
     path: str
     session: str
     call_id: str
-    def __init__(self, path: _Optional[str] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ...) -> None: ...
+    on_behalf_of: str
+    client: str
+    def __init__(self, path: _Optional[str] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ..., on_behalf_of: _Optional[str] = ..., client: _Optional[str] = ...) -> None: ...
 
 class CheckResponse(_message.Message):
     __slots__ = ("allowed", "rule", "path", "refusal", "log", "audit_seq")
@@ -198,7 +214,7 @@ class CheckResponse(_message.Message):
     def __init__(self, allowed: _Optional[bool] = ..., rule: _Optional[str] = ..., path: _Optional[str] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., log: _Optional[str] = ..., audit_seq: _Optional[int] = ...) -> None: ...
 
 class ListRequest(_message.Message):
-    __slots__ = ("path", "glob", "depth", "ignored", "max_entries", "session", "call_id")
+    __slots__ = ("path", "glob", "depth", "ignored", "max_entries", "session", "call_id", "on_behalf_of", "client")
     PATH_FIELD_NUMBER: _ClassVar[int]
     GLOB_FIELD_NUMBER: _ClassVar[int]
     DEPTH_FIELD_NUMBER: _ClassVar[int]
@@ -206,6 +222,8 @@ class ListRequest(_message.Message):
     MAX_ENTRIES_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     CALL_ID_FIELD_NUMBER: _ClassVar[int]
+    ON_BEHALF_OF_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
     path: str
     glob: str
     depth: int
@@ -213,7 +231,9 @@ class ListRequest(_message.Message):
     max_entries: int
     session: str
     call_id: str
-    def __init__(self, path: _Optional[str] = ..., glob: _Optional[str] = ..., depth: _Optional[int] = ..., ignored: _Optional[bool] = ..., max_entries: _Optional[int] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ...) -> None: ...
+    on_behalf_of: str
+    client: str
+    def __init__(self, path: _Optional[str] = ..., glob: _Optional[str] = ..., depth: _Optional[int] = ..., ignored: _Optional[bool] = ..., max_entries: _Optional[int] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ..., on_behalf_of: _Optional[str] = ..., client: _Optional[str] = ...) -> None: ...
 
 class ListResponse(_message.Message):
     __slots__ = ("entries", "truncation", "notices", "log", "audit_seq")
@@ -241,7 +261,7 @@ class ListResponse(_message.Message):
     def __init__(self, entries: _Optional[_Iterable[_Union[ListResponse.Entry, _Mapping]]] = ..., truncation: _Optional[_Union[Truncation, str]] = ..., notices: _Optional[_Iterable[str]] = ..., log: _Optional[str] = ..., audit_seq: _Optional[int] = ...) -> None: ...
 
 class GrepRequest(_message.Message):
-    __slots__ = ("pattern", "path", "glob", "ignored", "use_regex", "case_sensitive", "max_matches", "encoding", "max_output_bytes", "session", "call_id")
+    __slots__ = ("pattern", "path", "glob", "ignored", "use_regex", "case_sensitive", "max_matches", "encoding", "max_output_bytes", "session", "call_id", "on_behalf_of", "client")
     PATTERN_FIELD_NUMBER: _ClassVar[int]
     PATH_FIELD_NUMBER: _ClassVar[int]
     GLOB_FIELD_NUMBER: _ClassVar[int]
@@ -253,6 +273,8 @@ class GrepRequest(_message.Message):
     MAX_OUTPUT_BYTES_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     CALL_ID_FIELD_NUMBER: _ClassVar[int]
+    ON_BEHALF_OF_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
     pattern: str
     path: str
     glob: str
@@ -264,7 +286,9 @@ class GrepRequest(_message.Message):
     max_output_bytes: int
     session: str
     call_id: str
-    def __init__(self, pattern: _Optional[str] = ..., path: _Optional[str] = ..., glob: _Optional[str] = ..., ignored: _Optional[bool] = ..., use_regex: _Optional[bool] = ..., case_sensitive: _Optional[bool] = ..., max_matches: _Optional[int] = ..., encoding: _Optional[str] = ..., max_output_bytes: _Optional[int] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ...) -> None: ...
+    on_behalf_of: str
+    client: str
+    def __init__(self, pattern: _Optional[str] = ..., path: _Optional[str] = ..., glob: _Optional[str] = ..., ignored: _Optional[bool] = ..., use_regex: _Optional[bool] = ..., case_sensitive: _Optional[bool] = ..., max_matches: _Optional[int] = ..., encoding: _Optional[str] = ..., max_output_bytes: _Optional[int] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ..., on_behalf_of: _Optional[str] = ..., client: _Optional[str] = ...) -> None: ...
 
 class GrepResponse(_message.Message):
     __slots__ = ("matches", "truncation", "notices", "log", "audit_seq")
@@ -290,18 +314,22 @@ class GrepResponse(_message.Message):
     def __init__(self, matches: _Optional[_Iterable[_Union[GrepResponse.Match, _Mapping]]] = ..., truncation: _Optional[_Union[Truncation, str]] = ..., notices: _Optional[_Iterable[str]] = ..., log: _Optional[str] = ..., audit_seq: _Optional[int] = ...) -> None: ...
 
 class VerifyRequest(_message.Message):
-    __slots__ = ("path", "expected_sha", "expected_mtime", "session", "call_id")
+    __slots__ = ("path", "expected_sha", "expected_mtime", "session", "call_id", "on_behalf_of", "client")
     PATH_FIELD_NUMBER: _ClassVar[int]
     EXPECTED_SHA_FIELD_NUMBER: _ClassVar[int]
     EXPECTED_MTIME_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     CALL_ID_FIELD_NUMBER: _ClassVar[int]
+    ON_BEHALF_OF_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
     path: str
     expected_sha: str
     expected_mtime: str
     session: str
     call_id: str
-    def __init__(self, path: _Optional[str] = ..., expected_sha: _Optional[str] = ..., expected_mtime: _Optional[str] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ...) -> None: ...
+    on_behalf_of: str
+    client: str
+    def __init__(self, path: _Optional[str] = ..., expected_sha: _Optional[str] = ..., expected_mtime: _Optional[str] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ..., on_behalf_of: _Optional[str] = ..., client: _Optional[str] = ...) -> None: ...
 
 class VerifyResponse(_message.Message):
     __slots__ = ("state", "observed", "path", "log", "audit_seq")
@@ -330,16 +358,20 @@ class VerifyResponse(_message.Message):
     def __init__(self, state: _Optional[_Union[VerifyResponse.State, str]] = ..., observed: _Optional[bool] = ..., path: _Optional[str] = ..., log: _Optional[str] = ..., audit_seq: _Optional[int] = ...) -> None: ...
 
 class WroteRequest(_message.Message):
-    __slots__ = ("path", "sha256", "session", "call_id")
+    __slots__ = ("path", "sha256", "session", "call_id", "on_behalf_of", "client")
     PATH_FIELD_NUMBER: _ClassVar[int]
     SHA256_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     CALL_ID_FIELD_NUMBER: _ClassVar[int]
+    ON_BEHALF_OF_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
     path: str
     sha256: str
     session: str
     call_id: str
-    def __init__(self, path: _Optional[str] = ..., sha256: _Optional[str] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ...) -> None: ...
+    on_behalf_of: str
+    client: str
+    def __init__(self, path: _Optional[str] = ..., sha256: _Optional[str] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ..., on_behalf_of: _Optional[str] = ..., client: _Optional[str] = ...) -> None: ...
 
 class ForgetResponse(_message.Message):
     __slots__ = ("forgotten", "log", "audit_seq")
@@ -350,3 +382,43 @@ class ForgetResponse(_message.Message):
     log: str
     audit_seq: int
     def __init__(self, forgotten: _Optional[int] = ..., log: _Optional[str] = ..., audit_seq: _Optional[int] = ...) -> None: ...
+
+class LocateEditRequest(_message.Message):
+    __slots__ = ("path", "old", "new", "session", "call_id", "on_behalf_of", "client")
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    OLD_FIELD_NUMBER: _ClassVar[int]
+    NEW_FIELD_NUMBER: _ClassVar[int]
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    CALL_ID_FIELD_NUMBER: _ClassVar[int]
+    ON_BEHALF_OF_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_FIELD_NUMBER: _ClassVar[int]
+    path: str
+    old: str
+    new: str
+    session: str
+    call_id: str
+    on_behalf_of: str
+    client: str
+    def __init__(self, path: _Optional[str] = ..., old: _Optional[str] = ..., new: _Optional[str] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ..., on_behalf_of: _Optional[str] = ..., client: _Optional[str] = ...) -> None: ...
+
+class LocateEditResponse(_message.Message):
+    __slots__ = ("path", "start", "end", "replacement", "mtime", "size", "masked", "log", "audit_seq")
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    REPLACEMENT_FIELD_NUMBER: _ClassVar[int]
+    MTIME_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    MASKED_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    AUDIT_SEQ_FIELD_NUMBER: _ClassVar[int]
+    path: str
+    start: int
+    end: int
+    replacement: bytes
+    mtime: str
+    size: int
+    masked: bool
+    log: str
+    audit_seq: int
+    def __init__(self, path: _Optional[str] = ..., start: _Optional[int] = ..., end: _Optional[int] = ..., replacement: _Optional[bytes] = ..., mtime: _Optional[str] = ..., size: _Optional[int] = ..., masked: _Optional[bool] = ..., log: _Optional[str] = ..., audit_seq: _Optional[int] = ...) -> None: ...

@@ -4,10 +4,7 @@ from typing import Literal, Self
 
 from msgspec import Struct
 
-from gatewayd.v1 import gateway_pb2 as pb
-
-_TRUNCATIONS = {n: name.removeprefix("TRUNCATION_").lower() if n else None for name, n in pb.Truncation.items()}
-_STATES = {n: name.removeprefix("STATE_").lower() for name, n in pb.VerifyResponse.State.items()}
+State = Literal["fresh", "stale", "unobserved", "absent"]
 
 
 def _with_notices(text: str, notices: list[str]) -> str:
@@ -36,15 +33,6 @@ class ReadResult(Struct, frozen=True):
     log: str
     audit_seq: int
 
-    @classmethod
-    def of(cls, m: pb.ReadResponse) -> Self:
-        truncation = _TRUNCATIONS[m.truncation]
-        return cls(
-            m.text, m.path, m.sha256 or None, m.mtime, m.size, m.total_lines, m.encoding, m.line_ending,
-            truncation is not None, truncation, m.next_line or None, m.next_column or None, m.matches[:], m.masked,
-            m.observed, m.notices[:], m.log, m.audit_seq,
-        )  # fmt: skip
-
     def render(self) -> str:
         digest = f" sha256={self.sha256}" if self.sha256 else ""
         return _with_notices(f"# mtime={self.mtime}{digest}\n{self.text}", self.notices)
@@ -63,11 +51,6 @@ class Prepared(Struct, frozen=True):
     log: str
     audit_seq: int
 
-    @classmethod
-    def of(cls, m: pb.PrepareResponse) -> Self:
-        needs = m.requirement
-        return cls(Requirement(needs.capability, needs.path, needs.grant), m.ticket, m.expires, m.log, m.audit_seq)
-
 
 class CheckResult(Struct, frozen=True):
     allowed: bool
@@ -78,11 +61,6 @@ class CheckResult(Struct, frozen=True):
     message: str | None
     log: str
     audit_seq: int
-
-    @classmethod
-    def of(cls, m: pb.CheckResponse) -> Self:
-        why = m.refusal
-        return cls(m.allowed, m.rule, m.path or None, why.reason or None, why.message or None, m.log, m.audit_seq)
 
     def render(self) -> str:
         return f"allowed: {self.path} ({self.rule})\n" if self.allowed else f"{self.reason}: {self.message}\n"
@@ -104,11 +82,6 @@ class ListResult(Struct, frozen=True):
     log: str
     audit_seq: int
 
-    @classmethod
-    def of(cls, m: pb.ListResponse) -> Self:
-        entries = [Entry(entry.path, entry.kind, entry.size, entry.mtime) for entry in m.entries]
-        return cls(entries, bool(m.truncation), _TRUNCATIONS[m.truncation], m.notices[:], m.log, m.audit_seq)
-
     def render(self) -> str:
         rows = [f"{entry.path}/\n" if entry.kind == "directory" else f"{entry.path}\n" for entry in self.entries]
         return _with_notices("".join(rows) or "# No entries.\n", self.notices)
@@ -128,27 +101,46 @@ class GrepResult(Struct, frozen=True):
     log: str
     audit_seq: int
 
-    @classmethod
-    def of(cls, m: pb.GrepResponse) -> Self:
-        matches = [Match(match.path, match.line, match.text) for match in m.matches]
-        return cls(matches, bool(m.truncation), _TRUNCATIONS[m.truncation], m.notices[:], m.log, m.audit_seq)
-
     def render(self) -> str:
         rows = [f"{match.path}:{match.line}:{match.text}\n" for match in self.matches]
         return _with_notices("".join(rows) or "# No line matches.\n", self.notices)
 
 
 class VerifyResult(Struct, frozen=True):
-    state: Literal["fresh", "stale", "unobserved", "absent"]
+    state: State
     observed: bool
-    """Whether the session's own observation is current."""
+    """Whether the session has been shown every line of this version."""
     path: str
     log: str
     audit_seq: int
 
-    @classmethod
-    def of(cls, m: pb.VerifyResponse) -> Self:
-        return cls(_STATES[m.state], m.observed, m.path, m.log, m.audit_seq)  # type: ignore[arg-type]
-
     def render(self) -> str:
         return f"{self.state}: {self.path}\n"
+
+
+class Forgotten(int):
+    """How many observations were dropped."""
+
+    log: str
+    audit_seq: int
+
+    def __new__(cls, count: int, log: str = "", audit_seq: int = 0) -> Self:
+        self = super().__new__(cls, count)
+        self.log, self.audit_seq = log, audit_seq
+        return self
+
+
+class Edit(Struct, frozen=True):
+    """Replace the bytes from `start` up to `end` by `replacement`, if the file still has this `mtime` and `size`."""
+
+    path: str
+    start: int
+    end: int
+    replacement: bytes
+    """The new text, in the file's encoding and with its line endings."""
+    mtime: str
+    size: int
+    masked: bool
+    """Whether the file holds a credential. Such a file has no digest, so it is never `fresh`."""
+    log: str
+    audit_seq: int

@@ -1,6 +1,7 @@
 """What a reply tells the model beside the text: what is missing from it, and how to get that."""
 
-from gatewayd.core.query import Query
+from gatewayd.access.content import Content
+from gatewayd.operations.query import Query
 from gatewayd.display import quoted
 from gatewayd.text.document import Document
 from gatewayd.text.page import Page
@@ -21,7 +22,7 @@ def undecodable(subject: str, encoding: str) -> str:
     )
 
 
-def about_read(query: Query, document: Document, page: Page, first: int, cap: int) -> list[str]:
+def about_read(query: Query, content: Content, document: Document, page: Page, first: int) -> list[str]:
     notices = []
     total = document.total_lines
     if page.match_limit:
@@ -35,10 +36,10 @@ def about_read(query: Query, document: Document, page: Page, first: int, cap: in
             f"The output was cut at {query.cap} bytes; the file has {count(total, 'line')}. "
             f"Continue with start_line={page.next_line}{column}."
         )
-    elif not document.size:
+    elif not content.size:
         notices.append("The file is empty (0 lines).")
     elif first > total:
-        subject = "what is served" if document.capped else "the file"
+        subject = "what is served" if content.capped else "the file"
         notices.append(f"Line {first} is past the end: {subject} has {count(total, 'line')}.")
     elif query.pattern and not page.matches:
         notices.append("No line matches.")
@@ -48,11 +49,11 @@ def about_read(query: Query, document: Document, page: Page, first: int, cap: in
             f"Very long lines are shown as excerpts. Read on from start_line={line}, start_column={start}, "
             "without a pattern."
         )
-    if document.capped:
-        notices.append(f"The policy serves only the first {cap} of this file's {document.size} bytes.")
+    if content.capped:
+        notices.append(f"The policy serves only the first {content.end} of this file's {content.size} bytes.")
     if document.lossy:
         notices.append(undecodable("The file has", document.encoding.name))
-    if document.credentials:
+    if content.masked:
         notices.append(
             "The file holds credentials, shown as [masked:<rule>]. That is not the file's text: never write it back."
         )

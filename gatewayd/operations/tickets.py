@@ -6,9 +6,11 @@ import json
 import os
 import time
 
+import msgspec
+
 from gatewayd import limits
 from gatewayd.errors import invalid
-from gatewayd.v1 import gateway_pb2 as pb
+from gatewayd.model.requests import Prepare, Read
 
 _KEY = os.urandom(32)
 
@@ -22,14 +24,15 @@ def place_tag(resolved_path: str) -> bytes:
     return _mac("place", resolved_path)
 
 
-def issue(caller: str, session: str, request: pb.ReadRequest, resolved_path: str) -> tuple[str, int]:
+def issue(caller: str, session: str, request: Prepare, resolved_path: str) -> tuple[str, int]:
     """A ticket, and the second in which it expires."""
     expires = int(time.time()) + limits.TICKET_SECONDS
-    body = expires.to_bytes(8) + place_tag(resolved_path) + request.SerializeToString()
+    arguments = {name: value for name, value in msgspec.structs.asdict(request).items() if value is not None}
+    body = expires.to_bytes(8) + place_tag(resolved_path) + msgspec.msgpack.encode(arguments)
     return base64.urlsafe_b64encode(_mac("ticket", caller, session, body=body) + body).decode(), expires
 
 
-def redeem(caller: str, session: str, ticket: str) -> tuple[pb.ReadRequest, bytes]:
+def redeem(caller: str, session: str, ticket: str) -> tuple[Read, bytes]:
     """The prepared request, and the tag of the path that it resolved to."""
     try:
         raw = base64.b64decode(ticket, b"-_", validate=True)
@@ -40,4 +43,4 @@ def redeem(caller: str, session: str, ticket: str) -> tuple[pb.ReadRequest, byte
         raise invalid("The ticket was not issued to this caller and session by this gateway. Prepare the read again.")
     if int.from_bytes(body[:8]) < time.time():
         raise invalid("The ticket has expired. Prepare the read again.")
-    return pb.ReadRequest.FromString(body[40:]), body[8:40]
+    return Read(**msgspec.msgpack.decode(body[40:])), body[8:40]

@@ -1,0 +1,153 @@
+"""An open file's snapshot and its findings, both whole before anything can be taken from it (promises 4 and 5)."""
+
+import os
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from gatewayd import limits
+from gatewayd.access.asker import RANGES, Asker, Release
+from gatewayd.access.authorize import Grant
+from gatewayd.access.shared import Remembered, Stamp
+from gatewayd.audit.state_key import keyed_digest
+from gatewayd.errors import Changed, Reason, Refused
+from gatewayd.fs.node import Node
+from gatewayd.secrets import findings
+from gatewayd.secrets.finding import Finding, marker
+from gatewayd.secrets.scanner import Detection
+from gatewayd.text import snapshot
+from gatewayd.text.decode import HEAD_BYTES, Encoding
+from gatewayd.text.document import Document, Mask
+
+_ALWAYS_CHECKED = 1 * limits.MIB
+
+
+def stamp_of(stat: os.stat_result) -> Stamp:
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def detection_for(asker: Asker, grant: Grant, *, binary: bool) -> Detection:
+    wanted = asker.detection
+    return Detection(False, wanted.patterns, wanted.known) if binary or grant.dependency else wanted
+
+
+def holds_credential() -> Refused:
+    return Refused(Reason.DENIED, "The file holds a credential, so the policy denies it.", "secrets.content")
+
+
+class Content:
+    """Get one from `Target.content`. Raises `Changed`, here or later, if the file is not what its snapshot says."""
+
+    __slots__ = (
+        "_asker", "_findings", "_key", "_node", "_read", "_scan", "binary", "bytes", "capped", "end", "masked", "size",
+    )  # fmt: skip
+
+    def __init__(
+        self, asker: Asker, node: Node, grant: Grant, encoding: Encoding, *, binary: bool, afresh: bool
+    ) -> None:
+        self._asker, self._node = asker, node
+        self._key = (node.stat.st_dev, node.stat.st_ino, encoding.name, grant.dependency)
+        self.size = size = node.stat.st_size
+        self.end = min(size, grant.max_file_bytes)
+        """Where what is served ends."""
+        self.capped = self.end < size
+        extent = size if grant.content == "deny" else min(size, self.end + limits.SCAN_MARGIN_BYTES)
+        self._read: snapshot.Read = node.read
+        if in_memory := extent <= snapshot.BLOCK:
+            data = node.read(0, extent)
+            self._read = lambda offset, length: data[offset : offset + length]
+        known = self._snapshot(extent, encoding, binary, afresh)
+        self.binary = known.binary
+        self.bytes = snapshot.Bytes(known.snapshot, self._read, checked=in_memory)
+        detection = detection_for(asker, grant, binary=known.binary)
+        self._scan = findings.Scan(asker.shared.scanner, detection, self.bytes.read, extent, asker.deadline)
+        self._findings = (known.detection == detection and known.findings) or self._scanned(known, detection)
+        self.masked = bool(self._findings.rules) and grant.content != "allow"
+        # A binary file cannot be masked and still be of use.
+        if self.masked and (grant.content == "deny" or known.binary):
+            raise holds_credential()
+
+    @property
+    def rules(self) -> Sequence[str]:
+        """Those that found a credential in the file."""
+        return self._findings.rules
+
+    @property
+    def digest(self) -> str | None:
+        """None where it would let a reader test guesses at what is not shown."""
+        return None if self.capped or self.masked else self.bytes.snapshot.digest
+
+    def findings(self, start: int, end: int) -> list[Finding]:
+        return self._scan.within(self._findings, start, end)
+
+    def document(self) -> Document:
+        return Document(self.bytes, self.end, self._masks if self.masked else None, self._asker.deadline)
+
+    def release(self, size: int, ranges: Sequence[Sequence[int]] | None = None) -> Release:
+        """For the record: `size` bytes went out, from these runs of lines."""
+        lines = None if ranges is None else sum([last - first + 1 for first, last in ranges])
+        if ranges and len(ranges) > RANGES:
+            ranges = [*ranges[: RANGES - 1], (ranges[RANGES - 1][0], ranges[-1][1])]
+        plain = Release(lines, ranges, size, self.digest)
+        if not self.masked:
+            return replace(plain, unmasked=self.rules[:RANGES]) if self.rules else plain
+        keyed = None if self.capped else keyed_digest(self._asker.shared.digest_key, self.bytes.snapshot.digest)
+        return replace(plain, masked=self.rules[:RANGES], keyed_digest=keyed)
+
+    def confirm(self, now: os.stat_result) -> None:
+        """Given the file's status after reading: if it moved, the bytes must still be there, as after an append."""
+        if stamp_of(now) != stamp_of(self._node.stat):
+            taken = self.bytes.snapshot
+            intact = taken.intact(self._node.read, now.st_size, self._asker.deadline)
+            if now.st_size < self.size or intact < len(taken.blocks):
+                raise Changed
+
+    def distrust(self) -> None:
+        """The file changed, whatever its times say."""
+        if known := self._asker.shared.files.get(self._key):
+            self._remember(known._replace(stamp=None))
+
+    def _masks(self, start: int, end: int) -> list[Mask]:
+        return [(each.start, each.end, marker(each.rule)) for each in self.findings(start, end)]
+
+    def _snapshot(self, extent: int, encoding: Encoding, binary: bool, afresh: bool) -> Remembered:
+        read, deadline = self._read, self._asker.deadline
+        stamp: Stamp | None = stamp_of(self._node.stat)
+        old = self._asker.shared.files.get(self._key)
+        # A small file is compared with its snapshot every time. A large one is, unless its times vouch for it.
+        if old and old.stamp == stamp and extent > _ALWAYS_CHECKED and not afresh:
+            intact = len(old.snapshot.blocks)
+        else:
+            stamp = stamp if extent > _ALWAYS_CHECKED and self._node.times_vouch() else None
+            intact = old.snapshot.intact(read, extent, deadline) if old else 0
+        if old and old.snapshot.extent == extent and intact == len(old.snapshot.blocks) and (binary or not old.binary):
+            return old if old.stamp == stamp else self._remember(old._replace(stamp=stamp))
+        head = read(0, min(extent, HEAD_BYTES))
+        encoding = encoding.unless_bom(head)
+        if (is_binary := encoding.is_binary(head)) and not binary:
+            raise Refused(Reason.BINARY, "The file is binary: it has a NUL in its first 8 KiB. Only text is served.")
+        grown = old if old and old.snapshot.extent <= extent and 0 < len(old.snapshot.blocks) - 1 <= intact else None
+        taken = snapshot.take(read, extent, encoding, grown and grown.snapshot, deadline)
+        scanned = findings.unaffected(grown.scanned, grown.snapshot.blocks[-1].start) if grown else ()
+        new = Remembered(taken, is_binary, stamp, grown and grown.detection, scanned)
+        if taken.extent < extent:
+            self._remember(new)  # Time ran out. The next try goes on from here.
+            deadline.check()
+        return new
+
+    def _scanned(self, known: Remembered, detection: Detection) -> findings.Findings:
+        done = list(known.scanned) if known.detection == detection else []
+        found = None
+        try:
+            found = self._scan.complete(done)
+        except Changed:
+            known = known._replace(stamp=None)
+            raise
+        finally:
+            self._remember(Remembered(known.snapshot, known.binary, known.stamp, detection, done, found))
+        return found
+
+    def _remember(self, known: Remembered) -> Remembered:
+        weight = 900 + 250 * len(known.snapshot.blocks) + findings.weight(known.scanned)
+        self._asker.shared.files.put(self._key, known, weight)
+        return known
