@@ -29,21 +29,22 @@ class Tools:
         except Refused as refusal:
             return str(refusal)
         if not (seen.observed or seen.state == "absent"):
-            return f"{path} is {seen.state}. Read it first."
+            return f"{path} was not shown whole as it is now. Read all of it first; if it has masks, edit it instead."
         return self._save(seen.path, text.encode())
 
     def edit(self, path: str, old: str, new: str) -> str:
         try:
-            seen = self.gateway.verify(path)
+            state = self.gateway.verify(path).state
+            edit = self.gateway.locate_edit(path, old, new)
         except Refused as refusal:
             return str(refusal)
-        # This also keeps edits from probing a masked file: such a file is never fresh.
-        if seen.state != "fresh":
-            return f"{path} is {seen.state}. Read it first."
-        content = (self.workspace / seen.path).read_bytes()
-        if content.count(old.encode()) != 1:
-            return "The old text must occur exactly once."
-        return self._save(seen.path, content.replace(old.encode(), new.encode()))
+        # A masked file has no digest, so it is never fresh. That `old` is still there has to do.
+        if state != "fresh" and not edit.masked:
+            return f"{path} is {state}. Read it first."
+        content = (self.workspace / edit.path).read_bytes()
+        if self.gateway.verify(path, expected_mtime=edit.mtime).state == "stale" or len(content) != edit.size:
+            return f"{path} changed just now. Read it again."
+        return self._save(edit.path, content[: edit.start] + edit.replacement + content[edit.end :])
 
     def _save(self, path: str, content: bytes) -> str:
         (self.workspace / path).write_bytes(content)
@@ -62,5 +63,5 @@ if __name__ == "__main__":
             print(tools.edit("notes.txt", "one", "two"))
             print(tools.edit("notes.txt", "two", "three"))
             notes.write_text("changed by someone else\n")
-            print(tools.edit("notes.txt", "three", "four"))
+            print(tools.edit("notes.txt", "changed", "four"))
             print(tools.write(".env", "KEY=\n"))

@@ -9,13 +9,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from gatewayd.client.remote import AsyncClient as AsyncClient
     from gatewayd.client.remote import Client as Client
-    from gatewayd.model.results import CheckResult as CheckResult
-    from gatewayd.model.results import GrepResult as GrepResult
-    from gatewayd.model.results import ListResult as ListResult
-    from gatewayd.model.results import Prepared as Prepared
-    from gatewayd.model.results import ReadResult as ReadResult
-    from gatewayd.model.results import VerifyResult as VerifyResult
-    from gatewayd.model.results import Edit as Edit
     from gatewayd.embedded import Gateway as Gateway
     from gatewayd.errors import PolicyError as PolicyError
     from gatewayd.errors import Reason as Reason
@@ -24,6 +17,13 @@ if TYPE_CHECKING:
     from gatewayd.guard import Decision as Decision
     from gatewayd.guard import GuardRequest as GuardRequest
     from gatewayd.guard import ReadGuard as ReadGuard
+    from gatewayd.model.results import CheckResult as CheckResult
+    from gatewayd.model.results import Edit as Edit
+    from gatewayd.model.results import GrepResult as GrepResult
+    from gatewayd.model.results import ListResult as ListResult
+    from gatewayd.model.results import Prepared as Prepared
+    from gatewayd.model.results import ReadResult as ReadResult
+    from gatewayd.model.results import VerifyResult as VerifyResult
 
 __version__ = "0.1.0"
 

@@ -14,9 +14,9 @@ from gatewayd import __version__, places
 from gatewayd.access.shared import Shared
 from gatewayd.audit.state_key import state_key
 from gatewayd.audit.writer import AuditWriter
-from gatewayd.model.events import Event, Reload, Start
 from gatewayd.errors import Refused, SetupError
 from gatewayd.fs.paths import beneath
+from gatewayd.model.events import Event, Reload, Start
 from gatewayd.pipeline import Pipeline
 from gatewayd.policy.callers import Callers
 from gatewayd.policy.match import Protected
@@ -123,7 +123,8 @@ class Instance:
 
     def _archive(self, callers: Callers) -> None:
         for policy in callers.policies:
-            self.audit.archive(policy.digest, policy.content)
+            for layer in policy.layers:
+                self.audit.archive(layer.digest, layer.content)
 
     def _refuse_within_state(self, callers: Callers) -> None:
         for policy in callers.policies:

@@ -100,7 +100,7 @@ def _unpack_many(m: pb.ReadManyResponse) -> list[results.ReadResult | Refused]:
 
 
 def _pack_prepared(result: results.Prepared) -> pb.PrepareResponse:
-    return pb.PrepareResponse(**asdict(result) | {"requirement": asdict(result.requirement)})
+    return pb.PrepareResponse(**dict(asdict(result), requirement=asdict(result.requirement)))
 
 
 def _unpack_prepared(m: pb.PrepareResponse) -> results.Prepared:
@@ -141,7 +141,7 @@ def _unpack_grep(m: pb.GrepResponse) -> results.GrepResult:
 
 
 def _pack_verify(result: results.VerifyResult) -> pb.VerifyResponse:
-    return pb.VerifyResponse(**asdict(result) | {"state": _NUMBERS[result.state]})
+    return pb.VerifyResponse(**dict(asdict(result), state=_NUMBERS[result.state]))
 
 
 def _unpack_verify(m: pb.VerifyResponse) -> results.VerifyResult:

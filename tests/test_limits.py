@@ -2,17 +2,25 @@
 
 import os
 import random
+import re
 import resource
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
+import grpc
 import pytest
-from support import REPO, outcome, refused, run
+from support import PROGRAM, REPO, SOAK, github_token, outcome, refused, rows, until
 
-from gatewayd import limits
+from gatewayd import Gateway, limits
+from gatewayd.deadline import Deadline
+from gatewayd.policy import globs
+from gatewayd.v1 import gateway_pb2 as pb
 
 MEMORY = 768 * limits.MIB
 
 
-def cap_memory(process=0):
+def cap_memory(process):
     resource.prlimit(process, resource.RLIMIT_DATA, (MEMORY, MEMORY))
 
 
@@ -76,20 +84,23 @@ ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n
 )
 def test_policies_past_their_limits(host, text, cause):
     host.policy.write_text(f"version: 1\nworkspace: work\n{text}")
-    done = run("policy", "check", host.policy, preexec_fn=cap_memory)
+    command = ["prlimit", f"--data={MEMORY}", PROGRAM, "policy", "check", host.policy]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
     assert done.returncode == 1 and cause in done.stderr
 
 
 def test_the_manual_has_every_limit_with_its_value():
     page = (REPO / "docs/limits.md").read_text()
-    rows = {line.split("`")[-2]: line for line in page.splitlines() if line.startswith("|") and line.endswith("` |")}
+    cells = [line.split(" | ") for line in page.splitlines() if line.startswith("|") and line.endswith("` |")]
+    stated = {row[-1].strip("` |"): re.match(r"[\d,]*\d( [KMG]iB)?", row[1])[0] for row in cells}
+    assert stated.keys() == {name for name in vars(limits) if name.isupper()} - {"KIB", "MIB", "GIB"}
     for name, value in vars(limits).items():
         if name.isupper() and name not in ("KIB", "MIB", "GIB"):
             forms = [
                 f"{value:,.0f}",
                 *(f"{value / 1024**n:g} {unit}" for n, unit in enumerate(("KiB", "MiB", "GiB"), 1)),
             ]
-            assert any(form in rows[name] for form in forms), name
+            assert stated[name] in forms, name
 
 
 def test_a_costly_regex_stops_at_the_deadline_and_still_finds_matches(host):
@@ -100,3 +111,60 @@ def test_a_costly_regex_stops_at_the_deadline_and_still_finds_matches(host):
     assert outcome(gw.read, "hard", **costly) == "deadline_exceeded"
     host.stop()
     assert host.embed().read("easy", **costly).matches == [1]
+
+
+def peak(host):
+    with open(f"/proc/{host.daemon.pid}/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) * limits.KIB
+
+
+def serve_twelve(host, **keys):
+    sockets = [f"{host.top}/{number}/s" for number in range(12)]
+    host.serve(callers=[{"name": str(number), "socket": path} for number, path in enumerate(sockets)], **keys)
+    return [f"unix:{path}" for path in sockets]
+
+
+def test_replies_that_nobody_takes_are_bounded_for_all_callers_together(host):
+    host.put("f", rows(170_000))
+    *greedy, modest = serve_twelve(host, limits={"max_output_bytes": "3MiB"})
+    options = [("grpc.http2.bdp_probe", 0), ("grpc.use_local_subchannel_pool", 1)]
+    channels = [grpc.insecure_channel(address, options) for address in greedy]
+    request = pb.ReadRequest(path="f").SerializeToString()
+    # A streaming call takes no reply until it is iterated.
+    calls = [each.unary_stream("/gatewayd.v1.Gateway/Read")(request) for each in channels for _ in range(40)]
+    until(lambda: sum(record.get("count", 1) for record in host.records(operation="read")) == len(calls), 60)
+    assert host.records(reason="rate_limited") and peak(host) < 400 * limits.MIB
+    assert outcome(host.client(modest).read, "f") == "granted"
+    for channel in channels:
+        channel.close()
+    until(lambda: outcome(host.client(greedy[0]).read, "f") == "granted")
+
+
+def test_many_full_batches_at_once_fit_in_memory_and_in_the_log(host):
+    host.serve()
+    batch = [{"path": "\x01" * 4000, "pattern": "\x01" * 4000}] * (limits.BATCH_READS if SOAK else 32)
+    with ThreadPoolExecutor(48) as pool:
+        outcomes = set(pool.map(lambda gw: outcome(gw.read_many, batch), [host.client() for _ in range(48)]))
+    assert "granted" in outcomes and peak(host) < 400 * limits.MIB
+    host.stop()
+    assert host.audit("verify").returncode == 0
+
+
+@pytest.mark.skipif(not SOAK, reason="takes a minute")
+def test_twelve_callers_on_files_full_of_tokens_fit_in_memory(host):
+    tokens = "\n".join(github_token(seed) for seed in range(100_000))
+    clients = [host.client(address) for address in serve_twelve(host)]
+    paths = [host.put(str(number), tokens) for number in range(12)]
+    with ThreadPoolExecutor(12) as pool:
+        list(pool.map(lambda gw, path: until(lambda: outcome(gw.read, path) == "granted", 600), clients, paths))
+    assert peak(host) < 400 * limits.MIB
+
+
+def test_compiling_an_ignore_file_stops_at_the_deadline(host):
+    host.put(".gitignore", "".join(f"*[a-f]{number}*?*[g-z]*\n" for number in range(4000)))
+    with (
+        Gateway(workspace=host.work, state_dir=host.state) as gateway,
+        mock.patch.object(globs, "regex", side_effect=globs.regex) as compiled,
+        mock.patch.object(Deadline, "allows_more", lambda _: compiled.call_count < 50),
+    ):
+        assert outcome(gateway.list) == "deadline_exceeded" and compiled.call_count == 50

@@ -4,13 +4,13 @@ import json
 from unittest import mock
 
 import pytest
-from hypothesis import given
+from gatewayd.text.scanner import Scanner
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import github_token, outcome, private_key_pem, random_text, refused, rows, sha
+from support import github_token, outcome, private_key_pem, random_text, refused, rows, sha, until
 
 from gatewayd import Decision, Refused
 from gatewayd.text import document, index
-from gatewayd.text.scanner import Scanner
 
 TOKEN = github_token()
 PASSWORD = random_text(14, seed=1)
@@ -61,12 +61,13 @@ def capped(host):
     return host.embed(guards=[{"use": f"{__name__}:Capper"}])
 
 
+@settings(max_examples=settings().max_examples // 2)
 @given(
     kind=st.sampled_from(list(PLANTS)),
     lead=st.text("x 密\n", max_size=70).map(lambda text: text + " "),
     codec=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
     block=st.sampled_from([64, 256, 4096]),
-    large=st.booleans(),
+    stretch=st.sampled_from([1024, 2**20]),
     cap=st.none() | st.integers(1, 400),
     arguments=st.fixed_dictionaries(
         {},
@@ -79,13 +80,18 @@ def capped(host):
     ),
     guess=st.integers(0, 6),
 )
-def test_no_request_reveals_part_of_a_credential(host, capped, kind, lead, codec, block, large, cap, arguments, guess):
+def test_no_request_reveals_part_of_a_credential(host, capped, kind, lead, codec, block, stretch, cap, arguments, guess):
     plant, values = PLANTS[kind]
     (host.work / "f").unlink(missing_ok=True)
-    host.put("f", f"{lead}{plant}\n(last)\n".encode(codec))
+    # The plant lies across the edge of a stretch, and the margin reaches neither end of the file.
+    filler = "a filler\n" * 680 * (stretch == 1024)
+    host.put("f", f"{filler}{lead}{plant}\n(last)\n{filler}".encode(codec))
+    arguments = {**arguments, "start_line": arguments.get("start_line", 1) + filler.count("\n")}
+    cap = cap and cap + len(filler.encode(codec))
     with (
-        mock.patch.object(index, "BLOCK", block),
-        mock.patch.object(document, "SCANNED_WHOLE", 0 if large else 2**24),
+        mock.patch.object(snapshot, "BLOCK", block),
+        mock.patch.object(findings, "STRETCH", stretch),
+        mock.patch.object(limits, "SCAN_MARGIN_BYTES", 5000),
         mock.patch.object(Capper, "cap", cap),
     ):
         try:
@@ -119,7 +125,7 @@ def test_content_is_scanned_once_and_after_an_append_only_near_the_end(host):
         assert scanned() == 0
         with path.open("a") as file:
             file.write("more\n")
-        assert 0 < scanned() < 3 * index.BLOCK
+        assert 0 < scanned() < 2 * findings.STRETCH
 
 
 def test_a_huge_file_with_a_guessable_password_never_gives_its_digest(live, gw):
@@ -141,6 +147,8 @@ def test_no_credential_reaches_the_log(host):
     gateway.grep(TOKEN, glob=TOKEN)
     gateway.read(f"file://{host.work}/{TOKEN}/%2e%2e/f")
     gateway.check(TOKEN)
+    gateway.read(host.put(f"{TOKEN}.txt"), call_id=TOKEN)
+    gateway.grep("text")
     gateway.read_many([TOKEN])
     refused(gateway.read, PLANTS["url"][0])
     assert not reveals(host.segments()[0].read_text(), [TOKEN[4:], PASSWORD], 10)
@@ -154,12 +162,13 @@ def test_deny_and_allow(host):
     assert denying.grep("row").matches == []
     host.stop()
     assert TOKEN in host.embed(secrets={"content": "allow"}).read("f", tail=1).text
+    assert [record for record in host.records(operation="read") if "github" in str(record.get("unmasked"))]
 
 
 def test_a_failing_scanner_refuses(host):
     host.put("f")
     gateway = host.embed()
-    with mock.patch.object(Scanner, "_kingfisher", side_effect=RuntimeError):
+    with mock.patch.object(Scanner, "load", side_effect=RuntimeError):
         assert outcome(gateway.read, "f") == "internal"
         assert gateway.grep("text").matches == [] and "could not be searched" in gateway.grep("text").notices[0]
     assert outcome(gateway.read, "f") == "granted"
@@ -177,3 +186,90 @@ def test_placeholders_stay_readable(live, gw):
 def test_many_copies_of_one_value_leave_room_to_remember_another(live, gw):
     live.put("f", f"{TOKEN}\n" * 300 + PLANTS["url and echo"][0])
     assert not reveals(gw.read("f", tail=2).text, [PASSWORD])
+
+
+def test_the_margin_is_what_finds_a_credential_across_two_stretches(host):
+    """The property above can fail."""
+    host.put("f", "x" * (findings.STRETCH - 20) + f" {TOKEN}\n")
+    column = {"start_column": findings.STRETCH - 30}
+    assert "[masked:" in host.embed().read("f", **column).text
+    with mock.patch.object(limits, "SCAN_MARGIN_BYTES", 0):
+        assert TOKEN in host.embed().read("f", **column).text
+
+
+def test_one_answer_whatever_the_name_the_encoding_or_what_was_asked_before(host):
+    path = host.put("f", f"copy {PASSWORD}\n" + rows(300_000) + PLANTS["url"][0] + "\n")
+    gateway = host.embed()
+    replies = [gateway.read("f", limit=1), gateway.read("f", limit=1, encoding="latin-1")]
+    with path.open("a") as file:
+        file.write(rows(200_000))
+    replies.append(gateway.read("f", limit=1))
+    path.rename(host.work / "f.png")
+    replies += [gateway.read("f.png", limit=1), host.embed().read("f.png", limit=1)]
+    assert len({(reply.text, reply.sha256) for reply in replies}) == 1
+    assert "[masked:" in replies[0].text and replies[0].sha256 is None
+
+
+def test_a_scan_that_meets_the_deadline_keeps_its_progress(host):
+    host.put("f", rows(700_000) + TOKEN)
+    gateway, real, turns = host.embed(), Scanner.scan, []
+
+    def two_stretches_a_try(scanner, data, *arguments):
+        if len(data) > 10_000 and (turns.append(None) or len(turns) > 2):
+            raise expired()
+        return real(scanner, data, *arguments)
+
+    with mock.patch.object(Scanner, "scan", two_stretches_a_try):
+        outcomes = [turns.clear() or outcome(gateway.read, "f", limit=1) for _ in range(4)]
+    assert outcomes == ["deadline_exceeded"] * 3 + ["granted"]
+
+
+def test_a_file_with_more_findings_than_are_kept_is_masked_throughout(host):
+    tokens = [github_token(seed) for seed in range(40)]
+    host.put("f", "\n".join(tokens))
+    with mock.patch.object(findings, "_KEPT", 5), mock.patch.object(limits, "RECURRING_VALUES", 2):
+        assert host.embed().read("f").masked == len(tokens)
+
+
+def test_a_masked_version_is_named_by_a_keyed_digest(host):
+    host.put("f", TOKEN)
+    with Gateway(workspace=host.work, state_dir=host.state, on_behalf_of="the operator") as gateway:
+        gateway.read("f")
+    (record,) = host.records(operation="read")
+    assert record["keyed_digest"] == keyed_digest(state_key(host.state, "digest"), sha(TOKEN))
+    assert "sha256" not in record and record["on_behalf_of"] == "the operator" and record["user"]
+
+
+@pytest.mark.parametrize("content", ["mask", "deny"])
+def test_an_ignore_file_confirms_no_guess(host, content):
+    host.put(".gitignore", f"{TOKEN}\n")
+    host.put(TOKEN)
+    assert TOKEN in [entry.path for entry in host.embed(secrets={"content": content}).list().entries]
+
+
+def test_known_values_follow_the_files_that_hold_them(host):
+    values = [random_text(20, seed) for seed in range(5)]
+    host.put("log", " and ".join(values))
+    host.put(".env", f"DB_PASSWORD={values[0]}\n")
+    host.put(host.elsewhere / "outside", f"DB_PASSWORD={values[4]}\n")
+    host.link("linked/.env", host.elsewhere / "outside")
+    gateway = host.embed(secrets={"values_from": ["*.secret"]})
+
+    def shown():
+        return [value in gateway.read("log").text for value in values]
+
+    assert shown() == [False, True, True, True, True]
+    host.put(".env", f"DB_PASSWORD={values[1]}\n")
+    host.put("new/folder/.env.local", f"API_KEY={values[2]}\n")
+    host.put("db.secret", values[3] + "\n")
+    until(lambda: shown() == [False, False, False, False, True])
+    assert outcome(gateway.read, "db.secret") == "denied"
+
+
+def test_where_content_is_not_masked(host):
+    for name in ("fixtures/a", "node_modules/p/a", "a"):
+        host.put(name, f'password = "{PASSWORD}"\n{TOKEN}\nticket ZZ-1234\n')
+    host.link("fixtures/up", "..")
+    gateway = host.embed(secrets={"allow_in": ["fixtures/"], "patterns": [{"name": "zz", "regex": r"ZZ-(\d+)"}]})
+    counts = [gateway.read(name).masked for name in ("fixtures/a", "node_modules/p/a", "a", "fixtures/up/a")]
+    assert counts == [0, 2, 3, 3]

@@ -3,14 +3,17 @@
 import os
 import shutil
 import socket
+import subprocess
+import sys
 
 import pytest
+from gatewayd.fs.root import Root
 from hypothesis import given
 from hypothesis import strategies as st
 from support import outcome, refused
 
+from gatewayd import Decision
 from gatewayd.fs.node import Absence, Node
-from gatewayd.fs.resolve import resolve
 
 
 def test_every_spelling_leads_to_the_same_file(host, monkeypatch):
@@ -128,6 +131,43 @@ def test_no_policy_opens_the_kernel_folders_or_the_state(host):
     assert gateway.list(ignored=True).entries == []
 
 
+class DeniesTheMiddle:
+    def check(self, request):
+        return Decision.deny("no") if request.resolved_path.endswith("/middle/sub/f") else Decision.allow()
+
+
+def test_a_guard_hears_of_every_spelling_in_a_walk_too(host):
+    host.put("real/sub/f")
+    host.link("middle", "real")
+    host.link("first", "middle")
+    gateway = host.embed(guards=[{"use": f"{__name__}:DeniesTheMiddle"}])
+    assert outcome(gateway.read, "first/sub/f") == "denied"
+    assert gateway.grep("text", "first/sub").matches == gateway.list("first/sub").entries == []
+    assert gateway.grep("text", "real/sub").matches
+
+
+def test_a_name_that_looks_removed_is_served(live, gw):
+    live.put("d (deleted)/f (deleted)")
+    assert gw.read("d (deleted)/f (deleted)").text == "1\ttext\n" and gw.list("d (deleted)").entries
+
+
+@pytest.mark.parametrize("away", [shutil.rmtree, lambda path: path.rename(path.with_name("old"))])
+def test_a_workspace_that_is_replaced_is_followed(host, away):
+    host.put("f", "old\n")
+    gateway = host.embed()
+    gateway.read("f")
+    away(host.work)
+    host.put("f", "new\n")
+    assert gateway.read("f").text == "1\tnew\n"
+
+
+def test_a_file_bound_from_a_source_that_was_replaced_is_served(host):
+    source, target = host.put(host.elsewhere / "source", "bound\n"), host.put("f")
+    read = f"from gatewayd import *; print(Gateway(workspace='{host.work}', state_dir='{host.state}').read('f').text)"
+    script = f'mount --bind {source} {target} && rm {source} && exec "$0" -c "$1"'
+    assert "bound" in subprocess.check_output(["unshare", "-rm", "sh", "-c", script, sys.executable, read], text=True)
+
+
 names = st.sampled_from(["a", "b", "c", "d"])
 targets = st.lists(st.sampled_from(["a", "b", "c", "d", "..", "."]), min_size=1, max_size=3).map("/".join)
 places = st.lists(names, min_size=1, max_size=3).map("/".join)
@@ -148,7 +188,7 @@ def test_resolution_agrees_with_realpath(host, tree, path):
                 made.symlink_to(target if kind == "link" else f"{root}/{target}")
             else:
                 made.touch() if kind == "file" else made.mkdir()
-    found = resolve(str(root), path, lambda spelling: spelling)
+    found = Root(str(root)).resolve(path)
     found.close()
     real = os.path.join(os.path.realpath((root / path).parent), os.path.basename(path))
     if isinstance(found, Node):

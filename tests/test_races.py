@@ -1,13 +1,16 @@
 """Promises 1, 2 and 4 while another process swaps things under the gateway."""
 
+import mmap
 import os
 import subprocess
 import sys
+import time
+from unittest import mock
 from collections import Counter
 from contextlib import contextmanager
 
 import pytest
-from support import SOAK, sha
+from support import SOAK, outcome, rows, sha
 
 from gatewayd import Refused
 from gatewayd.fs.node import Node
@@ -105,6 +108,54 @@ def test_the_races_are_won_if_files_are_opened_by_name(host, monkeypatch, operat
     gateway = host.embed()
     with swapping(host, kind):
         assert any(attempt(operation, gateway) == "leak" for _ in range(50_000))
+
+
+RELINKER = """
+import os, sys
+source, first, second = sys.argv[1:]
+parent = os.getppid()
+print(flush=True)
+while os.getppid() == parent:
+    os.link(source, first); os.rename(first, second); os.unlink(second)
+"""
+
+
+@pytest.mark.parametrize("name", ["f (deleted)", "F (DELETED)", "f (deleted) (deleted)"])
+def test_a_link_that_comes_and_goes_under_an_odd_name_is_never_served(live, gw, name):
+    paths = live.put(live.elsewhere / "f", SECRET), live.work / name, live.work / name.lower().rpartition(" ")[0]
+    with subprocess.Popen([sys.executable, "-c", RELINKER, *paths], stdout=subprocess.PIPE) as relinker:
+        relinker.stdout.readline()
+        replies = [reply for _ in range(ROUNDS // 16) for reply in gw.read_many([name] * 64)]
+        relinker.kill()
+    assert all(isinstance(reply, Refused) for reply in replies)
+
+
+def test_the_moment_that_such_a_race_aims_for(host):
+    """The link is renamed and removed after it was pinned, and before its links are counted."""
+    link, real = host.work / "f (deleted)", os.fstat
+    gateway = host.embed()
+    gateway.list()
+    os.link(secret := host.put(host.elsewhere / "f", SECRET), link)
+
+    def fstat(descriptor):
+        if os.path.samestat(real(descriptor), secret.stat()) and link.exists():
+            link.rename(host.work / "f").unlink()
+        return real(descriptor)
+
+    with mock.patch.object(os, "fstat", fstat):
+        assert outcome(gateway.read, link.name) == "not_found"
+
+
+def test_a_write_that_moves_no_time_leaves_no_stale_digest(host):
+    """As with a slow `pwrite`, the times are set when the change begins. The window lies elsewhere in the file."""
+    path = host.put("f", rows(300_000))
+    gateway = host.embed()
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        mapped[-2] = ord("x")
+        time.sleep(0.1)
+        gateway.read("f", limit=1)
+        mapped[-2] = ord("y")
+        assert gateway.read("f", limit=1).sha256 == sha(path.read_bytes())
 
 
 REWRITER = """

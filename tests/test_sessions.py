@@ -72,6 +72,28 @@ def test_what_the_agent_saw_only_in_part_is_no_observation(live, gw):
     assert gw.verify("f").state == gw.verify("blob").state == "unobserved"
 
 
+def test_a_file_is_observed_once_every_line_was_shown(live, gw):
+    live.put("f", rows(9) + "x" * 50 + "\n")
+    gw.read("f", limit=3)
+    gw.read("f", start_line=5, end_line=9)
+    assert state(gw.verify("f")) == ("fresh", False)
+    clipped = gw.read("f", start_line=10, max_output_bytes=30)
+    gw.read("f", start_line=10, start_column=clipped.next_column + 1)
+    gw.read("f", start_line=4, limit=1)
+    assert state(gw.verify("f")) == ("fresh", False)
+    gw.read("f", start_line=10, start_column=clipped.next_column, max_output_bytes=10)
+    assert state(gw.verify("f")) == ("fresh", True)
+
+
+def test_an_edit_of_a_file_seen_in_part_does_not_make_it_observed(live, gw):
+    path = live.put("f", rows(9))
+    gw.read("f", limit=3)
+    path.write_text(edited := rows(9).replace("row 1", "one"))
+    assert state(gw.wrote("f", sha(edited))) == state(gw.verify("f")) == ("fresh", False)
+    gw.read("f", start_line=4)
+    assert not gw.verify("f").observed
+
+
 def test_observations_are_bounded(host, monkeypatch):
     monkeypatch.setattr(limits, "OBSERVATIONS", 2)
     gateway = host.embed()
@@ -127,6 +149,6 @@ def test_a_client_without_a_daemon_reads_nothing(host, monkeypatch):
 
 def test_the_example_tools():
     shown = subprocess.check_output([sys.executable, REPO / "examples/edit_tools.py"], text=True).splitlines()
-    assert shown[0] == "notes.txt is unobserved. Read it first."
+    assert shown[0].startswith("notes.txt was not shown whole")
     assert shown[2:6] == ["1\tone", "Saved notes.txt.", "Saved notes.txt.", "notes.txt is stale. Read it first."]
     assert shown[6].startswith("denied")

@@ -1,15 +1,19 @@
 """Windows and search against a line-by-line model, with blocks so small that every edge is hit."""
 
+import random
 import re
 from unittest import mock
 
 import pytest
+import re2
 from hypothesis import given
 from hypothesis import strategies as st
-from support import sha
+from support import SOAK, sha
 
 from gatewayd import Decision, Refused
-from gatewayd.text import index
+from gatewayd.deadline import Deadline
+from gatewayd.text import snapshot
+from gatewayd.text.pattern import Pattern
 
 PIECES = [
     "a",
@@ -51,7 +55,7 @@ def read(host):
 
     def read(text, codec, block, cap=None, **arguments):
         host.put("f", raw := (("\ufeff" if "16" in codec else "") + text).encode(codec))
-        with mock.patch.object(index, "BLOCK", block), mock.patch.object(Capper, "cap", cap):
+        with mock.patch.object(snapshot, "BLOCK", block), mock.patch.object(Capper, "cap", cap):
             reply = gateway.read("f", encoding=codec if codec == "gb18030" else None, **arguments)
         assert reply.sha256 == (sha(raw) if cap is None or cap >= len(raw) else None)
         return reply
@@ -153,7 +157,34 @@ def test_the_plain_text_shortcut_loses_no_match_of_a_regex(read, text, pattern):
     assert reply.matches == [number for number, line in enumerate(model(text), 1) if expression.search(line)]
 
 
+SYNTAX = [
+    *ATOMS, "abc", "abc", "ABC", "\u017ftk", "STK", "(", ")", "(?i)", "(?-i)", "(?i:", "(?P<n>", "(?s)", "{", "}",
+    "{,1}", "{0}", "{1,}", "*?", "[", "]", "[^]]", "[]a]", "[[:alpha:]]", "[(]", "[|]", r"\(", r"\|", r"\.", r"\b",
+    r"\x61", r"\141", r"\x{62}", r"\Q", r"\E", r"\\", r"\z", "-", "é",
+]  # fmt: skip
+
+
+def test_the_plain_text_shortcut_agrees_with_re2_on_all_its_syntax():
+    choose, shortcuts = random.Random(0), 0
+    forms = [str, str, str.upper, str.lower, lambda part: part[:-1], lambda part: part[1:], lambda _: "", lambda _: "a"]
+    for _ in range(400_000 if SOAK else 8000):
+        parts, options = choose.choices(SYNTAX, k=choose.randint(1, 7)), re2.Options()
+        options.case_sensitive = choose.random() < 0.5
+        try:
+            pattern = Pattern("".join(parts), True, options.case_sensitive)
+        except Refused:
+            continue
+        plain = re2.compile(f"(?m){''.join(parts)}", options)
+        # Lines made of the pattern's own pieces, some cut short or in another case, so that many of them match.
+        for _ in range(8):
+            line = "".join(choose.choice(forms)(p) for p in parts if p[0].isalnum() or choose.random() < 0.2).encode()
+            found = pattern.may_match(line) and pattern.find(line, 0, len(line), Deadline(9)) >= 0
+            assert found == bool(plain.search(line)), (parts, line)
+            shortcuts += not pattern.may_match(line)
+    assert shortcuts > 1000
+
+
 @given(texts, texts, codecs, blocks)
-def test_an_index_that_grew_answers_like_a_new_one(read, text, more, codec, block):
+def test_a_snapshot_that_grew_answers_like_a_new_one(read, text, more, codec, block):
     read(text, codec, block)
     assert read(text + more, codec, block).text == numbered(list(enumerate(model(text + more), 1)))

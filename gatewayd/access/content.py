@@ -12,7 +12,7 @@ from gatewayd.access.shared import Remembered, Stamp
 from gatewayd.audit.state_key import keyed_digest
 from gatewayd.errors import Changed, Reason, Refused
 from gatewayd.fs.node import Node
-from gatewayd.secrets import findings
+from gatewayd.secrets.findings import Findings, Scan, unaffected, weight
 from gatewayd.secrets.finding import Finding, marker
 from gatewayd.secrets.scanner import Detection
 from gatewayd.text import snapshot
@@ -60,7 +60,7 @@ class Content:
         self.binary = known.binary
         self.bytes = snapshot.Bytes(known.snapshot, self._read, checked=in_memory)
         detection = detection_for(asker, grant, binary=known.binary)
-        self._scan = findings.Scan(asker.shared.scanner, detection, self.bytes.read, extent, asker.deadline)
+        self._scan = Scan(asker.shared.scanner, detection, self.bytes.read, extent, asker.deadline)
         self._findings = (known.detection == detection and known.findings) or self._scanned(known, detection)
         self.masked = bool(self._findings.rules) and grant.content != "allow"
         # A binary file cannot be masked and still be of use.
@@ -128,14 +128,14 @@ class Content:
             raise Refused(Reason.BINARY, "The file is binary: it has a NUL in its first 8 KiB. Only text is served.")
         grown = old if old and old.snapshot.extent <= extent and 0 < len(old.snapshot.blocks) - 1 <= intact else None
         taken = snapshot.take(read, extent, encoding, grown and grown.snapshot, deadline)
-        scanned = findings.unaffected(grown.scanned, grown.snapshot.blocks[-1].start) if grown else ()
+        scanned = unaffected(grown.scanned, grown.snapshot.blocks[-1].start) if grown else ()
         new = Remembered(taken, is_binary, stamp, grown and grown.detection, scanned)
         if taken.extent < extent:
             self._remember(new)  # Time ran out. The next try goes on from here.
             deadline.check()
         return new
 
-    def _scanned(self, known: Remembered, detection: Detection) -> findings.Findings:
+    def _scanned(self, known: Remembered, detection: Detection) -> Findings:
         done = list(known.scanned) if known.detection == detection else []
         found = None
         try:
@@ -148,6 +148,5 @@ class Content:
         return found
 
     def _remember(self, known: Remembered) -> Remembered:
-        weight = 900 + 250 * len(known.snapshot.blocks) + findings.weight(known.scanned)
-        self._asker.shared.files.put(self._key, known, weight)
+        self._asker.shared.files.put(self._key, known, 900 + 250 * len(known.snapshot.blocks) + weight(known.scanned))
         return known

@@ -41,7 +41,7 @@ class Shared:
 
     def detection(self, policy: Policy) -> Detection:
         """What to look for under a policy. The workspace's known values outlive a reload."""
-        key = policy.file.name, policy.roots.workspace
+        key = policy.path, policy.roots.workspace
         known = self._known.get(key) or self._known.setdefault(key, KnownValues(self.root(key[1])))
         return known.detection(policy)
 

@@ -14,7 +14,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from enum import Enum
 from stat import S_ISDIR, S_ISREG
-
 from typing import TYPE_CHECKING
 
 from gatewayd.errors import Changed

@@ -78,10 +78,10 @@ def _locate(
 def _occurrences(data: bytes, text: bytes, masks: Sequence[Finding], unit: int) -> Iterator[int]:
     starts, ends = [0, *(mask.end for mask in masks)], [*(mask.start for mask in masks), len(data)]
     for start, end in zip(starts, ends, strict=True):
-        while (start := data.find(text, start, end)) >= 0:
-            if not start % unit:
-                yield start
-            start += 1
+        place = start - 1
+        while (place := data.find(text, place + 1, end)) >= 0:
+            if not place % unit:
+                yield place
 
 
 def _masks_differ(message: str) -> Refused:

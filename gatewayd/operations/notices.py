@@ -1,8 +1,8 @@
 """What a reply tells the model beside the text: what is missing from it, and how to get that."""
 
 from gatewayd.access.content import Content
-from gatewayd.operations.query import Query
 from gatewayd.display import quoted
+from gatewayd.operations.query import Query
 from gatewayd.text.document import Document
 from gatewayd.text.page import Page
 

@@ -8,10 +8,10 @@ from gatewayd import limits
 from gatewayd.access.asker import Asker
 from gatewayd.deadline import Deadline
 from gatewayd.errors import invalid
-from gatewayd.text import decode
-from gatewayd.text.pattern import Pattern, compile_pattern
 from gatewayd.model.requests import Matching, Reading
+from gatewayd.text import decode
 from gatewayd.text.page import Span
+from gatewayd.text.pattern import Pattern, compile_pattern
 
 _FREE_SECONDS = 0.002
 

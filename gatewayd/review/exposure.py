@@ -16,7 +16,9 @@ from gatewayd.errors import Refused
 from gatewayd.review.trial import Trial
 
 # gzip, zip, bzip2, xz, zstd, 7z, RAR and LZ4, by their first bytes.
-_COMPRESSED = re.compile(rb"\x1f\x8b|PK\x03\x04|BZh[1-9]|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|\x04\x22\x4d\x18")
+_COMPRESSED = re.compile(
+    rb"\x1f\x8b|PK\x03\x04|BZh[1-9]|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|\x04\x22\x4d\x18"
+)
 _LINES = 20
 
 

@@ -66,11 +66,15 @@ class Listeners:
         with sockets.claimed(path):
             self._open(f"unix:{path}", authenticate, None)
 
-    def _open(self, address: str, authenticate: service.Authenticate, credentials: grpc.ServerCredentials | None) -> int:
+    def _open(
+        self, address: str, authenticate: service.Authenticate, credentials: grpc.ServerCredentials | None
+    ) -> int:
         # Health and reflection need no identity, so their threads are apart from everyone's reads.
         pool = ThreadPoolExecutor(limits.CALLS_IN_FLIGHT, "gatewayd-health")
         server = grpc.server(pool, options=_OPTIONS + (_TLS_OPTIONS if credentials else []))
-        server.add_registered_method_handlers(wire.SERVICE, self.service.handlers(service.Listener(address, authenticate)))
+        server.add_registered_method_handlers(
+            wire.SERVICE, self.service.handlers(service.Listener(address, authenticate))
+        )
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
         reflection.enable_server_reflection((wire.SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME), server)
         try:

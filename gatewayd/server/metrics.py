@@ -10,9 +10,9 @@ from wsgiref.simple_server import WSGIRequestHandler
 from prometheus_client import Counter, Gauge, Histogram, make_wsgi_app
 from prometheus_client.exposition import ThreadingWSGIServer
 
-from gatewayd.model.events import Access
 from gatewayd.errors import SetupError
 from gatewayd.instance import Instance
+from gatewayd.model.events import Access
 
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5, 30)
 

@@ -47,7 +47,7 @@ def own_socket(path: str) -> Authenticate:
 
 
 def shared_socket(callers: Callers, context: grpc.ServicerContext) -> Caller:
-    return callers.local or callers.with_token(_token(context))
+    return callers.on_shared_socket(_token(context))
 
 
 def tls(callers: Callers, context: grpc.ServicerContext) -> Caller:

@@ -10,7 +10,6 @@ import webencodings
 from gatewayd.display import quoted
 from gatewayd.errors import invalid
 
-
 HEAD_BYTES = 16 * 1024
 """How much of a file's start tells its encoding, and whether it is binary."""
 

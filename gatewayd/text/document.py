@@ -96,8 +96,9 @@ class Document:
         unit = len(self.encoding.newline)
         pieces = []
         done = 0
-        for start, end, marker in masks:
-            start, end = start - start % unit - block.start, end + -end % unit - block.start
+        for begins, ends, marker in masks:
+            # In UTF-16, a mask covers whole code units.
+            start, end = begins - begins % unit - block.start, ends + -ends % unit - block.start
             hidden = self.encoding.to_utf8(raw[max(done, start) : end])[0].split(b"\n")
             markers = [marker if line else b"" for line in hidden]
             if start < 0 and not block.starts_line:
