@@ -21,7 +21,7 @@ REFUSAL_TRAILER = "gatewayd-refusal-bin"
 _ORIGIN = ("session", "on_behalf_of", "client")
 _TRUNCATIONS = {n: name.removeprefix("TRUNCATION_").lower() if n else None for name, n in pb.Truncation.items()}
 _STATES = {n: name.removeprefix("STATE_").lower() for name, n in pb.VerifyResponse.State.items()}
-_NUMBERS = {name: number for names in (_TRUNCATIONS, _STATES) for number, name in names.items()}
+_NUMBERS = {name: number for number, name in _TRUNCATIONS.items()}
 
 
 class Method(Generic[R]):
@@ -99,8 +99,9 @@ def _unpack_many(m: pb.ReadManyResponse) -> list[results.ReadResult | Refused]:
     return [_unpack_read(i.result) if i.HasField("result") else unpack_refusal(i.refusal) for i in m.items]
 
 
-def _pack_prepared(result: results.Prepared) -> pb.PrepareResponse:
-    return pb.PrepareResponse(**dict(asdict(result), requirement=asdict(result.requirement)))
+def _pack_prepared(r: results.Prepared) -> pb.PrepareResponse:
+    needs = pb.Requirement(**asdict(r.requirement))
+    return pb.PrepareResponse(requirement=needs, ticket=r.ticket, expires=r.expires, log=r.log, audit_seq=r.audit_seq)
 
 
 def _unpack_prepared(m: pb.PrepareResponse) -> results.Prepared:
@@ -140,8 +141,9 @@ def _unpack_grep(m: pb.GrepResponse) -> results.GrepResult:
     return results.GrepResult(matches, bool(m.truncation), _TRUNCATIONS[m.truncation], m.notices[:], m.log, m.audit_seq)
 
 
-def _pack_verify(result: results.VerifyResult) -> pb.VerifyResponse:
-    return pb.VerifyResponse(**dict(asdict(result), state=_NUMBERS[result.state]))
+def _pack_verify(r: results.VerifyResult) -> pb.VerifyResponse:
+    state = f"STATE_{r.state.upper()}"
+    return pb.VerifyResponse(state=state, observed=r.observed, path=r.path, log=r.log, audit_seq=r.audit_seq)
 
 
 def _unpack_verify(m: pb.VerifyResponse) -> results.VerifyResult:

@@ -62,8 +62,8 @@ def test_deep_trees_and_long_chains(live, gw):
     assert [outcome(gw.read, f"link{limits.LINKS + more}/f") for more in (0, 1)] == ["granted", "symlink"]
 
 
-def test_a_gigabyte_on_one_line_fits_in_little_memory(host):
-    os.truncate(host.put("f", "a" * 10_000), limits.GIB)
+def test_a_huge_line_fits_in_little_memory(host):
+    os.truncate(host.put("f", "a" * 10_000), limits.GIB if SOAK else MEMORY // 6)
     gw = host.serve()
     cap_memory(host.daemon.pid)
     assert gw.read("f").next_column and gw.read("f", start_column=20 * limits.MIB).next_column
@@ -133,7 +133,8 @@ def test_replies_that_nobody_takes_are_bounded_for_all_callers_together(host):
     # A streaming call takes no reply until it is iterated.
     calls = [each.unary_stream("/gatewayd.v1.Gateway/Read")(request) for each in channels for _ in range(40)]
     until(lambda: sum(record.get("count", 1) for record in host.records(operation="read")) == len(calls), 60)
-    assert host.records(reason="rate_limited") and peak(host) < 400 * limits.MIB
+    assert host.records(reason="rate_limited")
+    assert peak(host) < 400 * limits.MIB
     assert outcome(host.client(modest).read, "f") == "granted"
     for channel in channels:
         channel.close()

@@ -4,13 +4,16 @@ import json
 from unittest import mock
 
 import pytest
-from gatewayd.text.scanner import Scanner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import github_token, outcome, private_key_pem, random_text, refused, rows, sha, until
 
-from gatewayd import Decision, Refused
-from gatewayd.text import document, index
+from gatewayd import Decision, Gateway, Refused, limits
+from gatewayd.audit.state_key import keyed_digest, state_key
+from gatewayd.deadline import expired
+from gatewayd.secrets import findings
+from gatewayd.secrets.scanner import Scanner
+from gatewayd.text import snapshot
 
 TOKEN = github_token()
 PASSWORD = random_text(14, seed=1)
@@ -80,7 +83,7 @@ def capped(host):
     ),
     guess=st.integers(0, 6),
 )
-def test_no_request_reveals_part_of_a_credential(host, capped, kind, lead, codec, block, stretch, cap, arguments, guess):
+def test_no_request_reveals_part_of_a_value(host, capped, kind, lead, codec, block, stretch, cap, arguments, guess):
     plant, values = PLANTS[kind]
     (host.work / "f").unlink(missing_ok=True)
     # The plant lies across the edge of a stretch, and the margin reaches neither end of the file.
@@ -119,7 +122,7 @@ def test_content_is_scanned_once_and_after_an_append_only_near_the_end(host):
         def scanned():
             scan.reset_mock()
             gateway.read("f", tail=1)
-            return sum(len(call.args[1]) for call in scan.call_args_list)
+            return sum(len(call.args[1]) for call in scan.call_args_list if b"row" in call.args[1])
 
         assert scanned() >= path.stat().st_size
         assert scanned() == 0

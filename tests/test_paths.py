@@ -7,13 +7,13 @@ import subprocess
 import sys
 
 import pytest
-from gatewayd.fs.root import Root
 from hypothesis import given
 from hypothesis import strategies as st
 from support import outcome, refused
 
 from gatewayd import Decision
 from gatewayd.fs.node import Absence, Node
+from gatewayd.fs.root import Root
 
 
 def test_every_spelling_leads_to_the_same_file(host, monkeypatch):

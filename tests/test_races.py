@@ -5,9 +5,9 @@ import os
 import subprocess
 import sys
 import time
-from unittest import mock
 from collections import Counter
 from contextlib import contextmanager
+from unittest import mock
 
 import pytest
 from support import SOAK, outcome, rows, sha

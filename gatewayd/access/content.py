@@ -12,8 +12,8 @@ from gatewayd.access.shared import Remembered, Stamp
 from gatewayd.audit.state_key import keyed_digest
 from gatewayd.errors import Changed, Reason, Refused
 from gatewayd.fs.node import Node
-from gatewayd.secrets.findings import Findings, Scan, unaffected, weight
 from gatewayd.secrets.finding import Finding, marker
+from gatewayd.secrets.findings import Findings, Scan, unaffected, weight
 from gatewayd.secrets.scanner import Detection
 from gatewayd.text import snapshot
 from gatewayd.text.decode import HEAD_BYTES, Encoding

@@ -1,7 +1,9 @@
 """Lines as the text of a reply: numbered, and within the output cap."""
 
+import threading
 from bisect import bisect_right
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
@@ -14,6 +16,9 @@ from gatewayd.text.decode import whole_utf8
 from gatewayd.text.document import Document
 
 _GUTTERS = 256
+# Numbering takes ten times the text's size in memory and holds the GIL throughout, so large pages take turns.
+_LARGE = 256 * 1024
+_large_pages = threading.Lock()
 
 
 class Span(NamedTuple):
@@ -49,17 +54,20 @@ def without_cr(text: bytes) -> bytes:
 
 def window(document: Document, span: Span) -> Page:
     """As many whole lines as fit, or else as much of the first as does."""
-    first, last, column, cap, numbered = span
     pieces = []
     size = 0
-    for _, chunk in document.chunks(first, last, column):
+    for _, chunk in document.chunks(span.first, span.last, span.column):
         pieces.append(without_cr(chunk))
         size += len(pieces[-1])
-        if size > cap:
+        if size > span.cap:
             break
-    text = b"".join(pieces)
-    if not text:
-        return Page()
+    with _large_pages if size > _LARGE else nullcontext():
+        return _page(b"".join(pieces), span) if size else Page()
+
+
+def _page(text: bytes, span: Span) -> Page:
+    first, last, column, cap, numbered = span
+    size = len(text)
     count = last - first + 1
     if size + count * gutter_bytes(last, numbered) <= cap:
         return Page(_numbered(text, first, count) if numbered else text, [(first, last)])
