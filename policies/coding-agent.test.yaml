@@ -2,6 +2,7 @@ cases:
   - {path: src/app.py, expect: allowed}
   - {path: .env, expect: denied, rule: "secrets:.env"}
   - {path: .env.test, expect: allowed}
+  - {path: config/stripe.secret, expect: denied}
   - {path: dev.sqlite3, expect: denied}
   - {path: data/customers.json, expect: denied, rule: "deny:/data/"}
   - {path: data/README.md, expect: allowed}

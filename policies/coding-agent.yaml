@@ -11,6 +11,7 @@ deny:
 
 secrets:
   except: [.env.test]  # It holds made-up values, and the tests are hard to follow without it.
+  values_from: [config/*.secret]  # Denied, and their secrets are masked wherever they recur.
 
 host_reads:
   - /usr/include
@@ -21,3 +22,9 @@ allow_hard_links: [node_modules/, .venv/]
 limits:
   max_file_bytes_for:
     "*.{csv,tsv}": 64KiB  # Enough to see the columns.
+
+# For `gatewayd run --policy coding-agent.yaml -- claude`.
+sandbox:
+  network: true
+  env: [ANTHROPIC_API_KEY]
+  protect: [.github/workflows/]  # They run elsewhere, with the repository's secrets.

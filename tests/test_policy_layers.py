@@ -6,7 +6,7 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
-from support import refused, run, sha, until
+from support import refused, run, until
 
 from gatewayd import PolicyError
 from gatewayd.errors import UsageError
@@ -174,7 +174,7 @@ def test_a_baseline_in_a_folder_of_policies_is_not_one_of_them(host):
     assert PolicySource(str(host.top / "all"), None, Protected([])).callers.local
 
 
-def test_every_layer_is_watched_cited_and_explained(host):
+def test_every_layer_is_watched_archived_cited_and_explained(host):
     base = write(host, "base.yaml", deny=[{"path": "a", "except": ["free/a"]}])
     gateway = host.embed(extends="base.yaml", deny=["a"])
     for path, deciding in (("a", base), ("free/a", host.policy)):
@@ -184,7 +184,7 @@ def test_every_layer_is_watched_cited_and_explained(host):
     until(lambda: not gateway.check("b").allowed)
     refused(gateway.read, "b")
     (digest,) = host.records(operation="read")[-1]["policy"]["baselines"]
-    assert digest == sha(base.read_text())
+    assert (host.state / f"audit/policies/{digest}.yaml").read_text() == base.read_text()
 
 
 names = st.sampled_from(["a", "b", "ab"])

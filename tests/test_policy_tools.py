@@ -1,11 +1,15 @@
 """`gatewayd policy`."""
 
+import gzip
 import json
 from xml.etree import ElementTree
 
 import jsonschema
+import pytest
 import yaml
-from support import REPO, github_token, refused, run
+from support import REPO, Host, github_token, refused, rows, run, sha
+
+from gatewayd.cli import main
 
 
 def test_init_writes_a_clean_policy_outside_the_workspace(host):
@@ -104,3 +108,67 @@ def test_replay_shows_what_would_change(host):
     changes = [(change["path"], change["was"], change["now"], change["requests"]) for change in found["changes"]]
     assert (done.returncode, found["judged"]) == (1, 5)
     assert changes == [("new", "allowed", "denied", 2), ("old", "denied", "allowed", 1)]
+
+
+BEFORE = {"deny": ["hidden"], "limits": {"max_file_bytes_for": {"long": 100}}}
+
+
+@pytest.fixture(scope="module")
+def logged(_own_folders):
+    """A log of reads, a listing and a grep under `BEFORE`."""
+    host = Host()
+    files = {
+        "token.py": f"{github_token()}\n",
+        "gone.py": f"{github_token(1)}\n",
+        "ticket": "ZZ-123\n",
+        "long": rows(50),
+    }
+    for name, content in {**files, "hidden": "x", "deep/er": "x"}.items():
+        host.put(name, content)
+    gateway = host.embed(**BEFORE)
+    gateway.read_many(list(files))
+    (host.work / "gone.py").unlink()
+    gateway.list(depth=1)
+    gateway.grep("nothing")
+    host.stop()
+    yield host
+    host.remove()
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({"deny": ["hidden", "er"], "secrets": {"allow_in": ["ticket"]}}, set()),
+        ({"secrets": {"content": "allow"}}, {("token.py", "in clear"), ("gone.py", "in clear")}),
+        ({"secrets": {"content": "deny"}}, {("token.py", "denied"), ("gone.py", "denied")}),
+        ({"secrets": {"allow_in": ["token.py"]}}, {("token.py", "in clear")}),
+        ({"secrets": {"patterns": [{"name": "t", "regex": "ZZ-[0-9]+"}]}}, {("ticket", "1 masked")}),
+        ({"limits": {}}, {("long", "whole")}),
+        ({"limits": {"max_file_bytes_for": {"long": 9}}}, {("long", "first 9 bytes")}),
+        ({"limits": {**BEFORE["limits"], "max_output_bytes": 99}}, {("long", "cut at 99 bytes")}),
+        ({"deny": []}, {(".", "lists 1 more, 0 fewer"), (".", "searches 1 more")}),
+        ({"sandbox": {"network": True}}, {("sandbox.network", True)}),
+    ],
+)
+def test_replay_shows_all_that_changes_what_is_released(logged, capsys, keys, expected):
+    logged.write_policy(**BEFORE | keys)
+    flags = ["--policy", str(logged.policy), "--state-dir", str(logged.state), "--json", "--fail-on-change"]
+    status = main(["policy", "replay", *flags])
+    found = json.loads(capsys.readouterr().out)
+    changes = {(each.get("path") or each["key"], each["now"]) for each in found["changes"] + found["settings"]}
+    assert (changes, status) == (expected, int(bool(expected)))
+
+
+def test_exposure_takes_a_folder_and_names_compressed_files(host):
+    host.put("dump", gzip.compress(b"rows"))
+    for name, deny in {"a": [], "b": ["dump"]}.items():
+        host.put(host.top / f"all/{name}.yaml", yaml.safe_dump({"version": 1, "workspace": "../work", "deny": deny}))
+    found = json.loads(run("policy", "exposure", "--policy", "all", "--json", cwd=host.top).stdout)
+    assert {path: each["compressed"] for path, each in found.items()} == {"all/a.yaml": ["dump"], "all/b.yaml": []}
+
+
+def test_a_new_token_with_an_expiry_goes_into_a_policy_as_printed(host):
+    token, entry = run("token", "new", "--expires", "90d").stdout.splitlines()
+    assert sha(token.removeprefix("token: ")) in entry and "expires" in entry
+    host.policy.write_text(f"version: 1\nworkspace: work\ncallers:\n- name: ci\n  {entry}\n")
+    assert run("policy", "check", "--strict", host.policy).returncode == 0

@@ -10,11 +10,10 @@ from pathlib import Path
 from gatewayd import places, review
 from gatewayd.cli import policy_trials
 from gatewayd.cli.output import add_json, show, show_json, show_lines
-from gatewayd.cli.policy_trials import add_command, load
+from gatewayd.cli.policy_trials import add_command, load, policies_at
 from gatewayd.display import printable
 from gatewayd.errors import PolicyError, Problem, SetupError
 from gatewayd.policy.callers import Callers
-from gatewayd.policy.layers import policy_files
 from gatewayd.policy.plugins import refuse_inside
 from gatewayd.policy.schema import PolicyFile
 from gatewayd.review.cases import junit, run_cases
@@ -77,7 +76,7 @@ def _check(args: argparse.Namespace) -> bool:
     doubts: list[Problem] = []
     for given in args.files or [args.policy]:
         policies = []
-        for path in _policies(given):
+        for path in policies_at(given):
             try:
                 policies.append(load(path, args.workspace))
                 doubts += warnings(policies[-1])
@@ -99,7 +98,7 @@ def _check(args: argparse.Namespace) -> bool:
 
 def _test(args: argparse.Namespace) -> bool:
     results = []
-    for path in [path for given in args.files or [args.policy] for path in _policies(given)]:
+    for path in [path for given in args.files or [args.policy] for path in policies_at(given)]:
         policy = re.sub(r"\.test(?=\.ya?ml$)", "", path)
         stem, extension = os.path.splitext(policy)
         if not os.path.exists(cases := f"{stem}.test{extension}"):
@@ -114,12 +113,6 @@ def _test(args: argparse.Namespace) -> bool:
         show_lines(*(f"{result.file}:{result.line}: {result.name}: {result.failure}" for result in failed))
         show_lines(f"{len(results) - len(failed)} passed, {len(failed)} failed")
     return bool(failed)
-
-
-def _policies(given: str) -> list[str]:
-    if not (paths := policy_files(given)):
-        raise SetupError(f"{given} holds no policy (*.yaml)")
-    return paths
 
 
 def _schema(_: argparse.Namespace) -> None:

@@ -66,7 +66,7 @@ def _listed(value: object) -> object:
 
 def _marker_name(value: str) -> str:
     if not re.fullmatch("[A-Za-z0-9][A-Za-z0-9._-]{0,63}", value):
-        raise ValueError("must be 1 to 64 letters, digits, '.', '_' or '-', as in acme-token")
+        raise ValueError("must be 1 to 64 ASCII letters, digits, '.', '_' or '-', as in acme-token")
     return value
 
 
