@@ -1,100 +1,40 @@
-"""Finding credentials in bytes (promise 5).
+"""Where the credentials are in some bytes (promise 5).
 
-Kingfisher's rules do the finding, offline: its validation, which goes to the network, is never
-called, and its inline "ignore" comments are off. This module covers what it misses: text stored as
-UTF-16, a private key without its END line, passwords in URLs of any scheme, and our own tokens.
+The answer follows from the bytes and the `Detection` alone. No file name is asked for, so a rename unmasks nothing.
+If the answer cannot be told, the scan refuses (promise 6).
 """
 
 import logging
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
-from itertools import islice
-from operator import itemgetter
+from functools import partial
 from pathlib import Path
-
-import kingfisher_sdk
-import re2
-import stringzilla
+from typing import NamedTuple
 
 from gatewayd.deadline import Deadline
 from gatewayd.errors import Reason, Refused
+from gatewayd.secrets import encoded
 from gatewayd.secrets.finding import Finding, marker, merged
+from gatewayd.secrets.forms import Forms
+from gatewayd.secrets.lanes import Lanes, Turn
 from gatewayd.secrets.patterns import OwnPatterns
+from gatewayd.secrets.providers import Providers
 from gatewayd.secrets.values import Values
 
 log = logging.getLogger("gatewayd")
 
-_SCAN_SECONDS = 10.0
-_QUICK_SECONDS = 0.1
-_PROBES = 500
-_SPAN = itemgetter("start_offset", "end_offset")
-
-
-def _bytewise(pattern: bytes) -> re2._Regexp:
-    options = re2.Options()
-    options.encoding = re2.Options.Encoding.LATIN1
-    return re2.compile(pattern, options)
-
-
-# What stands between two lines of a key when it is indented, commented out or spelled as string literals.
-_BREAK = rb"(?:\\+[nr]|[\s\"',#*>-]|//|\s\+\s){0,80}"
-_BEGIN = rb"-----BEGIN[ A-Z0-9_-]{0,100}PRIVATE KEY(?: BLOCK)?-----"
-_BASE64 = rb"(?:[A-Za-z0-9+=]|\\*/)"
-_OPEN_KEY = _bytewise(
-    _BEGIN + rb"(?:" + _BREAK + rb"(?:Proc-Type|DEK-Info|Version|Comment):[^\n\\]*)*"
-    rb"(?:" + _BREAK + _BASE64 + rb"{20,})+"
-    rb"(?:\s*(?:[A-Za-z0-9+/=]{4}){1,4}(?m:\r?$)|(?:\s|\\+[nr])*" + _BASE64 + rb"+(?:\z|\\+n|\"))?"
-)
-# The same with anything before each line, such as a log's timestamp.
-_LOGGED_KEY = _bytewise(
-    _BEGIN + rb"(?:[^\n]{0,8}\n[^\n]*" + _BASE64 + rb"{40,})+"
-    rb"(?:[^\n]{0,8}\n[^\n]*(?:" + _BASE64 + rb"{16,}|" + _BASE64 + rb"{2}=+)(?m:\r?$))?"
-)
-_OWN_RULES = (
-    ("private-key", b"PRIVATE KEY", _OPEN_KEY),
-    ("private-key", b"PRIVATE KEY", _LOGGED_KEY),
-    ("gatewayd-token", b"gwd_", _bytewise(b"gwd_[0-9a-f]{64}")),
-)
-_URL_PASSWORD = _bytewise(rb":\\?/\\?/([^\s/:\"'`<>]{0,128}):([^\s/\"'`<>]{1,256})@[\w\[$%{]")
-_URL_SYNTAX = re.compile(rb"[@#?\\]")
-_PORT = re.compile(rb"\d+[?#]")
-_NOT_ZERO = bytes([0] + [0x80] * 255)
-# As in "scheme://user:password@host".
-_PLACEHOLDERS = (b"pass", b"passwd", b"password", b"pwd")
-_SECRET_HELPERS = ("secret", "passphrase", "security-token")
-
-
-def _url_passwords(view: bytes) -> Iterator[re2._Match]:
-    if b"@" in view and (stringzilla.contains(view, b"://") or stringzilla.contains(view, b":\\/")):
-        yield from (url for url in _URL_PASSWORD.finditer(view) if not _PORT.match(url[2]))
-
-
-def _views(data: bytes) -> Iterator[tuple[bytes, int]]:
-    """The readings of `data` that could hold a credential, each with its bytes per character.
-
-    No legacy decoding is among them: it could swallow a token's first character.
-    """
-    wide = b"\0" in data
-    yield _unmarked(data.replace(b"\0", b" ") if wide else data), 1
-    if wide:
-        # UTF-16 of either byte order, wherever in the file it starts, as one byte for each code unit.
-        count = len(data) // 2
-        even, odd = data[0 : 2 * count : 2], data[1::2]
-        for low, high in ((even, odd), (odd, even)):
-            if b"\0" in high:
-                units = int.from_bytes(low) | int.from_bytes(high.translate(_NOT_ZERO))
-                yield _unmarked(units.to_bytes(count).replace(b"\0", b" ")), 2
-
-
-def _unmarked(view: bytes) -> bytes:
-    # Given a BOM, Kingfisher would transcode the data and report offsets into its own copy.
-    if view.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return b"  " + view[2:]
-    return b"   " + view[3:] if view.startswith(b"\xef\xbb\xbf") else view
+_TEXT_SECONDS = 10.0
+_BASE64_DEPTH = 2
+# Kingfisher gets a piece at a time, which bounds its memory.
+_PIECE_BYTES = 128 * 1024
+_LONGEST_TOKEN = 16 * 1024
+_CONTEXT_BYTES = 512
+_HIDDEN_ALREADY = re.compile(rb"GWMASK[A-Za-z0-9]*|\[masked:[^\]]*\]")
+# Short words and numbers between separators. A name needs a blank, a quote, ":" or "=" before its value, and a
+# token has a longer or a more jumbled run, so no built-in rule matches such a text.
+_PLAIN_PATH = re.compile(r"(?:(?:(?:[A-Z]?[a-z]{2,15}+){1,4}+|[A-Z]{1,12}+|[a-z])?+\d{0,8}+(?:[/._*-]|\Z))*+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,36 +46,46 @@ class Detection:
     known: Values | None = None
 
 
+class _Rules(NamedTuple):
+    providers: Providers
+    shapes: Forms
+    shapes_and_names: Forms
+
+
 class Scanner:
+    """One serves a whole process, from any number of threads."""
+
     def __init__(self, cache_dir: Path | None) -> None:
-        self._compile = cache(
-            lambda: kingfisher_sdk.Scanner(kingfisher_sdk.Rules(cache=cache_dir is not None, cache_dir=cache_dir))
-        )
+        self._cache_dir = cache_dir
+        self._rules: _Rules | None = None
         self._loading = threading.Lock()
-        self._running: dict[kingfisher_sdk.CancellationToken, Deadline] = {}
-        self._crowded = threading.Lock()
+        self._lanes = Lanes()
+
+    def load(self) -> _Rules:
+        """Compiling the rules takes seconds the first time, and a fraction of one from the cache."""
+        if self._rules:
+            return self._rules
+        with self._loading:
+            if self._rules is None:
+                folder = self._cache_dir
+                self._rules = _Rules(Providers(folder), Forms(("shapes",), folder), Forms(("shapes", "names"), folder))
+            return self._rules
 
     def cancel_overdue(self) -> None:
         """Call it a few times a second. Kingfisher's own timeout would make every scan half as slow again."""
-        for token, deadline in self._running.copy().items():
-            if not deadline.remaining():
-                token.cancel()
-
-    def load(self) -> kingfisher_sdk.Scanner:
-        """Compiling the rules takes seconds the first time, and a fraction of one from the cache."""
-        with self._loading:
-            return self._compile()
+        self._lanes.cancel_overdue()
 
     def scan(self, data: bytes, detection: Detection, deadline: Deadline) -> list[Finding]:
-        """Where the credentials are. If that cannot be told, the read is refused (promise 6)."""
+        """In order, and without overlaps."""
         try:
-            return merged(
-                [
-                    Finding(start * width, end * width, rule, bare)
-                    for view, width in _views(data)
-                    for start, end, rule, bare in self._scan_view(view, detection, deadline)
-                ]
-            )
+            rules = self.load()
+            findings = []
+            with Turn(self._lanes, len(data), deadline) as turn:
+                for view, width in encoded.views(data):
+                    for start, end, rule, bare in _find(rules, detection, turn, _BASE64_DEPTH, view):
+                        if not _HIDDEN_ALREADY.fullmatch(view, start, end):
+                            findings.append(Finding(start * width, end * width, rule, bare))
+            return merged(findings) if findings else findings
         except Exception as error:
             deadline.check()
             log.error("scan_failed", extra={"cause": type(error).__name__})
@@ -144,69 +94,44 @@ class Scanner:
 
     def mask_text(self, text: str, detection: Detection) -> str:
         """A caller's text, made fit for the log."""
+        if _PLAIN_PATH.fullmatch(text) and not _find_own(detection, text.encode()):
+            return text
         data = text.encode(errors="backslashreplace")
         try:
-            masks = self.scan(data, detection, Deadline(_SCAN_SECONDS))
+            findings = self.scan(data, detection, Deadline(_TEXT_SECONDS))
         except Refused:
-            masks = [Finding(0, len(data), "unscanned")]
-        for start, end, rule, _ in reversed(masks):
+            findings = [Finding(0, len(data), "unscanned")]
+        for start, end, rule, _ in reversed(findings):
             data = data[:start] + marker(rule) + data[end:]
         return data.decode(errors="replace")
 
-    def _scan_view(self, view: bytes, detection: Detection, deadline: Deadline) -> list[Finding]:
-        masks = self._kingfisher(view, ".yaml", deadline)
-        masks += detection.patterns.find(view) if detection.patterns else ()
-        masks += detection.known.find(view) if detection.known else ()
-        for rule, sign, regex in _OWN_RULES:
-            if stringzilla.contains(view, sign):
-                masks += [Finding(found.start(), found.end(), rule) for found in regex.finditer(view)]
-        found = _url_passwords(view)
-        while urls := list(islice(found, _PROBES)):
-            # Kingfisher knows few schemes, but it does know a placeholder from a password. So it judges each
-            # user and password in a URL of a form that it knows.
-            lines = [
-                b"https://%b:%b@db.internal\n" % tuple(_URL_SYNTAX.sub(b"%40", part) for part in url.groups())
-                for url in urls
-            ]
-            real = {mask.start for mask in self._kingfisher(b"".join(lines), "", deadline)}
-            offset = 0
-            for url, line in zip(urls, lines, strict=True):
-                if offset + line.index(b":", len("https:")) + 1 in real:
-                    masks.append(Finding(url.start(2), url.end(2), "generic-credential-uri"))
-                offset += len(line)
-        return masks
 
-    def _kingfisher(self, view: bytes, kind: str, deadline: Deadline) -> list[Finding]:
-        """A scan is slow when it finds much, and each finding takes kilobytes. So slow scans go one at a time."""
-        scanner = self.load()
-        with suppress(RuntimeError):  # Which is how a cancelled scan ends.
-            return self._findings(scanner, view, kind, Deadline(_QUICK_SECONDS))
-        while not self._crowded.acquire(timeout=0.1):
-            deadline.check()
-        try:
-            return self._findings(scanner, view, kind, deadline)
-        finally:
-            self._crowded.release()
+def _find(rules: _Rules, detection: Detection, turn: Turn, depth: int, text: bytes) -> list[Finding]:
+    tokens = list(_provider_tokens(rules.providers, turn, text))
+    others, base64_ends = (rules.shapes_and_names if detection.by_name else rules.shapes).find(text, turn.step)
+    own = _find_own(detection, text)
+    if base64_ends and depth:
+        others += encoded.in_base64(text, base64_ends, partial(_find, rules, detection, turn, depth - 1))
+    if not (tokens or others or own):
+        return []
+    turn.step(len(own))
+    # Of two rules that find the same span, the more telling gives the name. Known values tell least.
+    ranked = [*(each for each in own if each.bare), *others, *tokens, *(each for each in own if not each.bare)]
+    return list({(each.start, each.end): each for each in ranked}.values())
 
-    def _findings(self, scanner: kingfisher_sdk.Scanner, view: bytes, kind: str, deadline: Deadline) -> list[Finding]:
-        self._running[token := kingfisher_sdk.CancellationToken()] = deadline
-        try:
-            findings = scanner.scan_input(kingfisher_sdk.ScanInput(f"file{kind}", view), cancellation=token)
-        finally:
-            del self._running[token]
-        if not findings:
-            return []
-        named = [(finding, finding.rule_id.partition(".")[2].removeprefix("secrets/")) for finding in findings]
-        providers = {rule.partition("-")[0] for finding, rule in named if finding.visible}
-        masks = []
-        for finding, rule in named:
-            start, end = _SPAN(finding.location)
-            if not finding.visible:
-                # A hidden finding is one part of a pair. Most are ids, but some, like AWS's, are the secret part.
-                provider = rule.partition("-")[0]
-                paired = provider in providers or provider.encode() in view[max(0, start - 64) : start].lower()
-                if not (paired and any(word in rule for word in _SECRET_HELPERS)):
-                    continue
-            if view[start:end].lower() not in _PLACEHOLDERS:
-                masks.append(Finding(start, end, rule))
-        return masks
+
+def _find_own(detection: Detection, text: bytes) -> list[Finding]:
+    findings = detection.known.find(text) if detection.known else []
+    if detection.patterns:
+        findings += detection.patterns.find(text)
+    return findings
+
+
+def _provider_tokens(providers: Providers, turn: Turn, text: bytes) -> Iterator[Finding]:
+    for first in range(0, len(text), _PIECE_BYTES):
+        last = first + _PIECE_BYTES
+        start = max(0, first - _CONTEXT_BYTES)
+        end = text.find(b"\n", last + _CONTEXT_BYTES, last + _LONGEST_TOKEN) + 1 or last + _LONGEST_TOKEN
+        found = turn.run(partial(providers.find, text[start:end]))
+        turn.step(len(found))
+        yield from (Finding(start + a, start + b, rule) for a, b, rule, _ in found if first <= start + a < last)

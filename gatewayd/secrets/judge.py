@@ -1,0 +1,205 @@
+"""Whether a name calls for a credential, and whether a literal is one. The word lists are in rules/."""
+
+import binascii
+import re
+import string
+from collections.abc import Callable
+from contextlib import suppress
+from enum import Enum
+from functools import cache, lru_cache
+from itertools import pairwise
+
+from gatewayd.secrets import rules
+
+
+class Kind(Enum):
+    """What the text around a literal says that it is, from the surest to the vaguest."""
+
+    ANYTHING = "anything"
+    """Its place leaves no doubt, as in a URL. Only placeholders are spared."""
+    PASSWORD = "password"
+    CHOSEN = "chosen"
+    """Probably a password. Plain words and numbers are spared."""
+    SECRET = "secret"
+    TOKEN = "token"
+    WEAK = "weak"
+
+
+_WORDS = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_RUNS = re.compile(rb"[A-Za-z0-9]+")
+_HEX = re.compile(rb"(?:0x)?(?:[0-9a-f-]{12,}|[0-9A-F-]{12,})")
+_LICENCE = re.compile(rb"[A-Z0-9]{4,6}(?:-[A-Z0-9]{4,6}){3,}")
+_SYMBOL = re.compile(rb"[!@#$%^&*?+~=]")
+_TEXT = re.compile(rb"[ -~]{6,}\n?")
+_LEET = bytes.maketrans(b"@430$1", b"aaeosi")
+_DIGIT = re.compile(rb"\d")
+_NOT_LETTERS = bytes(byte for byte in range(256) if not bytes([byte]).isalpha())
+_NOT_DIGITS = bytes(byte for byte in range(256) if not bytes([byte]).isdigit())
+_LETTERS_AND_DIGITS = (string.ascii_letters + string.digits).encode()
+_RESOURCE_NAME = re.compile(rb"[a-z0-9]+(?:[-_.:][a-z0-9]+)+")
+_PASSPHRASE = re.compile(
+    rb"[A-Za-z][a-z]{2,11}(?:[-_.][A-Za-z][a-z]{2,11}){2,}|[a-z]{3,12}(?: [a-z]{3,12}){3,7}|(?:[A-Z][a-z]{2,11}){3,}"
+    rb"|[a-z]{8,40}"
+)
+# Whether a literal is random shows in its first bytes, which bounds the work for each.
+_JUDGED_BYTES = 256
+
+
+class _Lists:
+    def __init__(self) -> None:
+        names, data = rules.load("names"), rules.load("lookalikes")
+        self.classes = [
+            (None if kind == "none" else Kind(kind), rules.regex(f"(?:^|_)(?:{'|'.join(endings)})$"))
+            for kind, endings in names["names"].items()
+        ]
+        self.suffix = re.compile(names["suffixes"].encode())
+        self.not_suffix = re.compile(names["not_suffixes"].encode())
+        self.templates, self.never, self.expressions = (
+            rules.regex("|".join(f"(?:{each})" for each in data[key])) for key in ("templates", "never", "expressions")
+        )
+        self.placeholders = frozenset(data["placeholder_words"].encode().split())
+        self.common = self.placeholders | frozenset(data["common_words"].encode().split())
+        # Such words with nothing between them, as in "mysecretpassword".
+        self.run_together = rules.regex(f"(?:{b'|'.join(w for w in self.common if len(w) > 1).decode()})+")
+        self.pairs = {(ord(first), ord(then)) for first, thens in data["followers"].items() for then in thens}
+        self.data = data
+
+
+_lists = cache(_Lists)
+
+
+@cache
+def listed(key: str) -> Callable[[bytes], object]:
+    """The test of whether something is in one of the short lists of lookalikes.yaml."""
+    return rules.regex(_lists().data[key]).search  # type: ignore[no-any-return]
+
+
+@lru_cache(4096)
+def kind_of(name: bytes) -> Kind | None:
+    lists = _lists()
+    words = [word.lower() for word in _WORDS.findall(name)]
+    while len(words) > 1 and lists.suffix.fullmatch(words[-1]):
+        words.pop()
+    for end in range(len(words), 0, -1):
+        joined = b"_".join(words[:end])
+        for kind, ending in lists.classes:
+            if ending.search(joined):
+                return kind if kind is None or end == len(words) else Kind.TOKEN
+        if not name.isupper() or lists.not_suffix.fullmatch(words[end - 1]):
+            break
+    return None
+
+
+def is_credential(value: bytes, kind: Kind) -> bool:
+    lists = _lists()
+    value = value[:_JUDGED_BYTES]
+    if len(value) < _SHORTEST[kind] or lists.never.search(value):
+        return False
+    if lists.templates.search(value):
+        rest = lists.templates.sub(b"", value)
+        return len(rest) >= 32 and is_random(rest)
+    if (plain := _base64_text(value)) and _is_only_words(plain):
+        return False
+    if is_random(value):
+        return kind is not Kind.WEAK or not (value.islower() or value.isupper())
+    if kind in (Kind.TOKEN, Kind.WEAK) or _is_patterned(value):
+        return False
+    if lists.expressions.search(value) and not (len(value) >= 8 and _is_jumbled(value)):
+        return False
+    return _is_chosen(value, kind)
+
+
+_SHORTEST = {Kind.ANYTHING: 4, Kind.PASSWORD: 6, Kind.CHOSEN: 7, Kind.SECRET: 8, Kind.TOKEN: 12, Kind.WEAK: 20}
+
+
+def is_placeholder(token: bytes) -> bool:
+    """For a token whose shape is right, such as sk_live_yourKeyHere."""
+    return b"xxxxxxxx" in token.lower() or b"EXAMPLE" in token or _share_of_words(token) > 0.75
+
+
+def _base64_text(value: bytes) -> bytes | None:
+    with suppress(binascii.Error):
+        if _TEXT.fullmatch(plain := binascii.a2b_base64(value, strict_mode=True)):
+            return plain
+    return None
+
+
+def _is_only_words(text: bytes) -> bool:
+    """As in "user:password"."""
+    return all(word.isdigit() or _is_common(word.lower()) for word in _WORDS.findall(text)) and not _SYMBOL.search(text)
+
+
+def has_common_word(value: bytes) -> bool:
+    return any(len(word) > 2 and _is_common(word.lower()) for word in _WORDS.findall(value[:_JUDGED_BYTES]))
+
+
+def _is_common(word: bytes) -> bool:
+    return word in _lists().common or (len(word) > 4 and _lists().run_together.fullmatch(word) is not None)
+
+
+def _is_chosen(value: bytes, kind: Kind) -> bool:
+    """Whether a person could have made it up as a password."""
+    words = [word.lower() for word in _WORDS.findall(value) if not word.isdigit()]
+    digit, symbol = _DIGIT.search(value), _SYMBOL.search(value)
+    if not words:
+        return value.isdigit() and kind in (Kind.ANYTHING, Kind.PASSWORD)
+    if not _lists().placeholders.isdisjoint(words) and not _is_jumbled(value):
+        return False
+    if _is_common(value.translate(_LEET)):
+        return False
+    if all(map(_is_common, words)):
+        # "Password123!" is dressed up to pass a password rule, so somebody uses it.
+        return bool(digit and symbol and not value.islower() and b" " not in value)
+    if kind is Kind.ANYTHING:
+        return True
+    if b" " not in value and (digit or (symbol and value.isascii() and (kind is Kind.PASSWORD or not value.islower()))):
+        return kind is Kind.PASSWORD or not (_RESOURCE_NAME.fullmatch(value) and has_common_word(value))
+    if value.isalpha() and len(value) >= 8 and _is_jumbled(value):
+        return True
+    return kind is Kind.PASSWORD and _PASSPHRASE.fullmatch(value) is not None and not has_common_word(value)
+
+
+def is_random(value: bytes) -> bool:
+    """Whether a program drew it, or a long part of it, at random."""
+    if value.count(b" ") > len(value) // 16 or (b" " in value and not _is_jumbled(value)) or not value.isascii():
+        return False
+    if _HEX.fullmatch(value) or _LICENCE.fullmatch(value):
+        return not (value.replace(b"-", b"").isdigit() or _is_patterned(value))
+    longest = max(_RUNS.findall(value), key=len, default=b"")
+    if len(longest) >= 16 and not longest.isdigit() and (_HEX.fullmatch(longest) or _share_of_words(longest) < 0.5):
+        return not _is_patterned(longest)
+    return len(value) >= 12 and (len(longest) >= 6 or len(value) >= 32) and _is_jumbled(value)
+
+
+def _is_jumbled(value: bytes) -> bool:
+    """Whether letters, cases and digits change as they do not in words and identifiers."""
+    words = _WORDS.findall(value)
+    changes = len(words) - len(_RUNS.findall(value))
+    odd = changes >= max(3, len(value) // 10) or (len(value) >= 16 and max(map(len, words), default=0) >= 12)
+    odd |= len(value) >= 32 and len(set(value.translate(None, _LETTERS_AND_DIGITS))) >= 10
+    return (
+        odd
+        and len(value.translate(None, _NOT_LETTERS)) > 3
+        and _share_of_words(value) < 0.5
+        and not _is_patterned(value)
+    )
+
+
+def _share_of_words(value: bytes) -> float:
+    """How much of its letters and digits reads as words."""
+    lists = _lists()
+    total = wordy = 0
+    for word in _WORDS.findall(value[:_JUDGED_BYTES]):
+        total += len(word)
+        if len(word) > 2 and not word.isdigit():
+            lower = word.lower()
+            if lower in lists.common or sum(pair not in lists.pairs for pair in pairwise(lower)) <= len(word) // 7:
+                wordy += len(word)
+    return wordy / (total or 1)
+
+
+def _is_patterned(value: bytes) -> bool:
+    """Whether it counts up or repeats itself, as "abc123def456" and "0000" do."""
+    letters, digits = value.translate(None, _NOT_LETTERS).lower(), value.translate(None, _NOT_DIGITS)
+    steps = [then - first in (0, 1) for part in (letters, digits) for first, then in pairwise(part)]
+    return sum(steps) > 0.7 * len(steps) > 0 or (len(value) >= 16 and value.count(value[:4]) * 12 > len(value) + 12)

@@ -1,0 +1,184 @@
+# Credentials that the text itself calls one. A form finds a name and a literal. The name sets how much the literal
+# must look like a credential, and lookalikes.yaml tells what is none.
+#
+# Expressions are RE2, and ignore letter case. `{x}` stands for the part named x. A form's groups:
+#   name    is classed by `names` below, unless the form has an `accept` of its own
+#   quoted  starts at a string's opening quote; the string is the literal
+#   bare    starts at a literal without quotes
+#   value   is exactly the literal
+#   at      is where a `read` starts: code in blocks.py, for what spans lines
+
+# A name is split into words, joined by "_" and relieved of `suffixes`. The first class that matches its end decides.
+names:
+  # Not a credential, whatever the value.
+  none:
+    - '(public|pub|publishable|site|host|cache|primary|foreign|sort|partition|range|hash|row|idempotency|dedupe?)_?key'
+    - '(object|s3|file|blob|item|storage|routing|lookup|index|unique|lock|redis|query|message|group|shard|map)_key'
+    - '(project|issue|translation|i18n|flag|feature|config|meta|field|state|cookie|header|parent|node|entity)_key'
+    - '(gpg|pgp|apt|ssh|authorized|verify|verifying|verification|websocket|instrumentation|search|anon|kms)_key'
+    - '(page|next|prev|pagination|continuation|cursor|sync|resume|change|cancel|cancellation|lock|fencing)_?token'
+    - '(csrf|xsrf|csrfmiddleware|authenticity|idempotency|request|client_request|key|design|public|eos|bos|pad)_?token'
+    - '(hashed|encrypted|crypted|sealed|existing|pull|tls)_(password|passwd|secret)'
+    - '(fake|dummy|example|mock|sample|invalid|wrong|bad|expected)_.*'
+    - '(by|com|sur|first|second|multi|render|shader|compiler|low|high|band)_?pass'
+  # People choose these: any literal counts that is not a word for one.
+  password:
+    - '\w*(password|passwd|passphrase|pass_phrase|passcode|passwort|kennwort|contrasena)s?'
+    - '(^|db|pg|ssh|ftp|smtp|mail|admin|root|user|require|store|key|src|dest|bind|auth|sql|mysql)_?(pass|pwd|pw)'
+    - 'senha|psk|masterauth|pre_?shared_?key|wifi_key'
+  # The same, but plain words and numbers do not count.
+  chosen:
+    - 'pass|pwd|pw'
+  # Made by a program or by a person, but such a name may also point to a secret that is kept elsewhere.
+  secret:
+    - '\w*secrets?'
+    - '\w*(api|app|secret|access|private|priv|auth|signing|encryption|master|license|licence|hmac|jwt)_?keys?'
+    - '(api|access|auth|refresh|bearer|bot|admin|private|deploy|vault|root)_?tokens?'
+    - 'secret_key_base|pepper'
+  # Only a random value counts.
+  token:
+    - '\w*tokens?'
+    - '\w+_key'
+    - '(account|shared|session|client|consumer|subscription|service|server|crypt|enc|aes|sign|unseal)key'
+    - 'auth|authorization|credentials?|creds|bearer|jwt|pat|key_data|\w*sess(ion)?id|connect_sid'
+    - '(auth|nonce|logged_in|hash|secret|token|key|security|password)_salt|(amz|goog)_signature'
+  # Only a random value in both letter cases counts, so no digest does. In a URL's query, any random value.
+  weak:
+    - 'keys?|sig'
+
+suffixes: 'value|val|string|str|text|plain|plaintext|raw|bytes|b_64|base_64|hex|\d+|v|prod|production|live|dev|staging|test|old|new|default|primary|secondary|current|previous'
+
+# In CAPITALS, a name may go on after the telling word, as in API_KEY_MAPS. Not with one of these:
+not_suffixes: 'ids?|names?|file|path|dir|url|uri|arn|ref|hash|sha|md|digest|checksum|fingerprint|type|kind|header|field|param|prefix|suffix|pattern|regex|re|chars|alphabet|charset|format|label|hint|env|var|length|len|size|version|algorithm|alg|public|pub|address|contract|mint|program|oid|guid|uuid|key|mask|salt'
+
+parts:
+  name: '(?P<name>pass(?:word|wd|phrase|code|wort)?|passwords|pwd|[_.]pw|rootpw|bindpw|secrets?|tokens?|keys?|auth|authorization|creds|credentials?|psk|bearer|jwt|_pat|_salt|pepper|sig|-signature|sess(?:ion)?id|\.sid|senha|kennwort|contrasena)'
+  # A form with a part that is a list is made once for each item. That is several times as fast as one "|" here.
+  any name:
+    - '{name}'
+    - '(?P<name>(?:password|secret|token|key)[_.-]?(?:value|str|string|text|plain|raw|bytes|b64|base|base64|data|hex|v?\d\d?|prod|production|live|dev|staging|test|old|new|default|primary|secondary|current|previous))'
+    - '(?P<name>(?-i:(?:PASSWORD|SECRET|TOKEN|API_KEY)_[A-Z0-9_]+))'
+  strong name: '(?P<name>pass(?:word|wd|phrase)|(?:^[ \t]*|[\w-])(?:pass|pwd?)|secret|token|(?:api|secret|access|private|license|auth)[_ -]?key|masterauth|psk)'
+  password: '(?P<name>pass(?:word|wd|phrase)?|pwd|psk)'
+  _: '[ \t]*'
+  quote: '(?:\\*["''`]|&quot;)'
+  # What may close a name, as in config["password"] or **Password**, and a declared type.
+  closing: '(?:{quote}[\])]?|[\]*]\*?)?'
+  type: '(?:{_}:{_}(?:&''static )?[&\w][\w.<>\[\]?]*(?: \| \w+)?|[ \t]+(?:as )?(?:string|text|n?varchar2?\(\d+\))|\[\d*\])'
+  is: '(?:[:?|]?\|?=>?|:|<-|\|\||\?\?|\?:|===?|[ \t]or[ \t])'
+  # To the next line, also in a diff or inside a JSON string.
+  gap: '{_}(?:(?:\r?\n|\\n)[+-]?{_})?'
+  # What may stand before a string without changing it.
+  wrapper: '(?:(?:new )?[\w.:]*(?:secret|secretstr|string|some|from|\.of|byte|bytes|fromhex|b64decode|sensitive|redacted)(?:::new)?\(|field\((?:default=)?|\(\s*|<<)?(?:[bru@nl]|br|u8)?'
+  assigned: '{closing}(?:{type}{_}=|{_}{is})(?:\*\*)?{gap}{wrapper}'
+  opening: '(?:{quote}|"""|'''''')'
+  quoted: '(?P<quoted>{opening}[^"''`\n]{5})'
+  # Enough of a literal to show that it is no mere identifier: a digit, a symbol or an odd change of case.
+  odd: '(?:[0-9!@#$%^&*~?]|(?-i:[a-z][A-Z][A-Z]|[A-Z][A-Z][a-z]|[A-Z][a-z][A-Z]))'
+  even: '[a-z_./+:=\x80-\xff-]'
+  bare: '(?P<bare>{even}?{odd}[^\s"'']{5}|{even}{2,4}{odd}[^\s"'']{2}|{even}{5,}{odd})'
+  literal: '(?:{quoted}|{bare})'
+  argument: '(?:{quoted}|(?P<bare>[^\s"''-]\S{4}))'
+  # The rest of a command, which may be continued with backslashes.
+  flags: '(?:[ \t](?:[^\n|;&]|\\\r?\n)*)?[ \t]'
+  an argument: '\s*(?:"[^"\n]*"|''[^''\n]*''|[\w$.]+)\s*,\s*'
+
+forms:
+  # password = "x", "password": "x", password: str = "x", ENV["PASSWORD"] || "x"
+  - match:
+      - '{any name}{assigned}(?P<quoted>{opening}(?:[^\s"''`$]|\$[^\s"''`{])*{odd}[^{])'
+      - '{password}{assigned}{quoted}'
+  # PASSWORD=x, password: x, ?token=x, ;Password=x;, ${PASSWORD:-x}
+  - match:
+      - '{any name}{closing}{_}(?:[:?]?=|=>|:|:-)(?:\*\*)?{_}(?:&\w+ +)?{bare}'
+      - '{password}{_}[:=]{_}(?P<bare>[a-z][a-z_.-]{7,})(?:{_}\r?$|;\w)'
+      - '{password}{_}[:=]{_}(?P<bare>(?-i:[a-z]{3,}(?: [a-z]{3,}){3,}))\r?$'
+  # The value on the next line, in YAML.
+  - match:
+      - '{name}:{_}(?:[|>][+-]?)?\r?\n[+-]?[ \t]+(?:value: +{quoted}|(?:value: +)?(?P<bare>[^\s"'':]{8,})\r?$)'
+  # define("PASSWORD", "x"), getenv("PASSWORD", default="x"), fetch("PASSWORD") { "x" }, setPassword("x")
+  - match:
+      - '[(\[{]\s*@?(?:{quote}|:)[\w.:-]*{any name}{quote}?(?:{_},\s*(?:default(?:_?value)?{_}[=:]{_})?|\){_}\{{_}|\)\s*\.(?:unwrap_or(?:_else)?|orelse|getorelse|default)\((?:\|_?\| *)?){wrapper}{quoted}'
+      - '(?P<name>password|passphrase|passwd|secret|token|key|auth)\(\s*{wrapper}{quoted}'
+  # A name and a value side by side: name: PASSWORD / value: x, <add key="Password" value="x"/>, Terraform's default
+  - match:
+      - '{any name}{quote}?{_},?{gap}(?:type="\w+" +)?{quote}?(?:parameter|default|current)?_?(?:value|content){quote}?{_}[:=]{_}{literal}'
+      - 'variable +"[\w-]*{name}" *\{[^{}]*\sdefault *= *{quoted}'
+  # <password>x</password>, <string name="api_key">x</string>, <key>Password</key><string>x</string>
+  - match:
+      - '<[\w:.-]*{name}(?: [^<>\n]*)?>\s*(?:<value>|<!\[CDATA\[)?(?P<value>[^\s<]{6,}?)(?:\]\]>)?\s*</'
+      - '(?:name|key|id)="[\w:.-]*{name}"[^<>\n]*>\s*(?:<value>)?(?P<value>[^\s<]{6,})</'
+      - '{name}</(?:key|name|param-name)>\s*<(?:string|value|param-value)>(?P<value>[^\s<]{6,})</'
+  # API_KEYS = ["x", "y"], and the same as a YAML list
+  - read: list
+    match:
+      - '(?P<name>(?:password|secret|token|key)s){closing}{_}[:=](?P<at>{_}\[\s*["'']|\r?\n[+-]?{_}- ["'']?)[\w+/=!@#%^&*.-]{12}'
+
+  # Only blanks between them: --password x, requirepass x, ENV API_KEY x, PASSWORD 'x', "the password is x"
+  - loosely: true
+    match:
+      - '{strong name}{quote}?[ \t]+(?:(?:is|was|is now|(?:set|reset|changed) to):? +|\| +|0 |-string )?{literal}'
+      - '(?-i:(?P<name>_KEY|_AUTH))[ \t]+@?{literal}'
+      - '(?P<name>password|token|api key) for [^\s:]+(?: [^\s:]+)?(?::| is) +{literal}'
+
+  # Headers
+  - rule: authorization
+    accept: token
+    match:
+      - '(?:bearer|(?-i:Basic)) +(?P<bare>[\w+/.~=-]{12})'
+      - 'authorization{closing}{_}[:=,]?>?{_}{quote}?[a-z-]+ +(?P<bare>[\w+/.~=:-]{12})'
+  - rule: cookie
+    read: cookies
+    match:
+      - '(?:cookies?{closing}{_}[:=,]\s*(?:{quote}value{quote}:)?|--cookie |curl{flags}-b ){_}{quote}?(?P<at>[\w.-]+=)'
+
+  # SQL
+  - rule: password
+    accept: password
+    match:
+      - '(?:(?:user|grant) [^;]*\sidentified|(?-i:IDENTIFIED)) (?:with \w+ )?by +{literal}'
+      - 'password for \S+ *= *{quoted}'
+      - '\bcrypt\({quoted}'
+  - read: columns
+    match:
+      - 'insert into [\w."`]+ ?(?P<at>\()[^()]*(?:password|passwd|secret|token|api_?key)["`]?\s*[,)]'
+      - '(?:[,;\t|] ?"?[\w ]*(?:password|secret|token|api[_ ]?key|access key)|^"?password)"? *(?P<at>[,;\t|][\w ,;\t|"-]*\r?\n|\r?\n)[^\s][^\s,;|]* *[,;\t|]'
+
+  # Commands
+  - rule: password
+    accept: password
+    match:
+      - '(?:curl|wget|http){flags}(?:-[a-z]*u|--user|--proxy-user|-a|--auth)[ =]?["'']?[^\s:"'']*:(?P<bare>[^\s/]\S{4})'
+      - '(?:mysql|mariadb)[a-z-]*{flags}(?-i:-p){argument}'
+      - '(?:sshpass|(?:docker|podman|helm registry|az|oc|cf) login|mongo[a-z]*|7za?|mosquitto_[ps]ub){flags}(?-i:-p) ?{argument}'
+      - '(?:sqlcmd|bcp|zip|ipmitool|mosquitto_[ps]ub){flags}(?-i:-P) ?{argument}'
+      - 'redis-cli{flags}-a {argument}'
+      - '(?:ldap[a-z]+|add-generic-password){flags}(?-i:-w) ?{argument}'
+      - '(?:htpasswd -[a-z]*b[a-z]* (?:\S+ )?|rabbitmqctl (?:add_user|change_password) |mosquitto_passwd -b \S+ )[\w.@-]+ (?:{quoted}|(?P<bare>[^\s"'']{6,})\r?$)'
+      - '(?:smbclient|rpcclient){flags}-U ?["'']?[^\s%]+%(?P<bare>\S{5})'
+      - '(?:sqlplus|expdp|impdp)(?: -\w+)* \w+/(?P<value>[^\s@]+)[@\s]'
+      - 'net use [^\n]*/user:\S+ {argument}'
+      - 'net user \w+ {argument}'
+      - 'convertto-securestring(?: -\w+)* {argument}'
+      - '(?:echo|printf)(?: -n)? ["'']?(?:[\w-]+:)?(?P<value>[^\s"'':]+)["'']? *\|[^\n|]*(?:chpasswd|password-stdin|passwd|sudo -S|with-token|secret create)'
+      - '["'']--?[a-z-]*(?:password|pass)["''],\s*{quoted}'
+  - match:
+      - '["'']--[a-z-]*(?P<name>token|key|secret)["''],\s*{quoted}'
+      - '- --?[a-z-]*(?P<name>token|key|secret|password)\r?\n{_}- {literal}'
+      - 'secrets? set [\w:]*{name}"? (?:--body |-b )?{literal}'
+
+  # Arguments that only their place gives away: login("user", "x"), connect(url, "user", "x"), jwt.sign(data, "x")
+  - rule: password
+    accept: chosen
+    match:
+      - '(?:auth|login|authenticate|credentials?|authentication(?:token)?|basic|signin|bind_s|userpassword)(?: ?= ?[(\[]|\(){an argument}{quoted}'
+      - '(?:connect(?:ion)?|pdo|mysqli|sequelize|plainauth|ftp|wifi\.begin|\.bind)\((?:{an argument})?\s*(?:["''][\w@.=,-]+["'']|\$?\w*(?:user|name|ssid)),\s*{quoted}'
+      - '(?:jwt\.(?:sign|verify|encode|decode)|createhmac)\((?:\{[^{}]*\}, *|{an argument}){quoted}'
+      - '(?:hmac\.new|hmac\d+|secretkeyspec|fernet|hmacshakeyfor|cookieparser|newcookiestore|symmetricsecuritykey|bcrypt\.hash\w*)\({wrapper}{quoted}'
+      - '(?:auth|credentials?|creds|login|userpwd){closing}{_}[:=,]{_}{quote}?[\w.@-]+(?::| / )(?P<bare>[^\s/:]{6})'
+      # A line of .pgpass.
+      - ':(?:[56]43\d|\*):[\w*-]+:[\w*.@-]+:(?P<value>\S+)\r?$'
+
+  - rule: kubernetes-secret
+    read: kubernetes secret
+    match: ['kind"?: *["'']?(?P<at>(?-i:Secret))["'']?,?{_}\r?$']
