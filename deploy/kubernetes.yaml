@@ -42,12 +42,13 @@ spec:
             - --metrics=0.0.0.0:9464
           ports:
             - {name: metrics, containerPort: 9464}
+          # Not /healthz, which also fails for a typo in a policy while reads go on. Alert on that one.
           startupProbe:
-            httpGet: {path: /healthz, port: metrics}
+            httpGet: {path: /readyz, port: metrics}
             periodSeconds: 1
             failureThreshold: 120
           readinessProbe:
-            httpGet: {path: /healthz, port: metrics}
+            httpGet: {path: /readyz, port: metrics}
           resources:
             requests: {cpu: 250m, memory: 256Mi}
             limits: {memory: 1Gi}

@@ -1,6 +1,11 @@
 # Ships every line of the audit log, unparsed, so that the copy can still be verified. For the Collector's contrib
-# build, run as the daemon's user, since the state is private. Delivery is at least once: `log` and `seq` identify
-# a record.
+# build, 0.149 or newer, run as a member of the daemon's --audit-group.
+#
+# Delivery is at least once, and a line may be shipped before it is signed. After a crash such a line is set aside and
+# its `seq` is used again, so `log` and `seq` are no key here: a line is identified by `log`, `seq` and `time` together.
+# Of lines that share `log` and `seq`, only the last to arrive can be in the log, and it is once a later head covers it.
+#
+# To verify the copy, also keep audit/policies, audit/keys and each pruned.note.
 extensions:
   file_storage:
     directory: /var/lib/otelcol/gatewayd
@@ -8,7 +13,7 @@ extensions:
     fsync: true
 
 receivers:
-  filelog:
+  file_log:
     include: [/var/lib/gatewayd/audit/*/*.jsonl]
     start_at: beginning  # The default skips what is already there.
     storage: file_storage  # The default forgets its offsets at a restart.
@@ -19,7 +24,7 @@ receivers:
       max_elapsed_time: 0s
 
 exporters:
-  otlphttp:
+  otlp_http:
     endpoint: ${env:AUDIT_OTLP_ENDPOINT}
     retry_on_failure:
       max_elapsed_time: 0s  # The default gives up after five minutes.
@@ -31,5 +36,5 @@ service:
   extensions: [file_storage]
   pipelines:
     logs:
-      receivers: [filelog]
-      exporters: [otlphttp]
+      receivers: [file_log]
+      exporters: [otlp_http]

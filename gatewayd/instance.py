@@ -5,7 +5,8 @@ import os
 import pwd
 import socket
 import threading
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -14,7 +15,7 @@ from gatewayd import __version__, places
 from gatewayd.access.shared import Shared
 from gatewayd.audit.state_key import state_key
 from gatewayd.audit.writer import AuditWriter
-from gatewayd.errors import Refused, SetupError
+from gatewayd.errors import Problem, Refused, SetupError
 from gatewayd.fs.paths import beneath
 from gatewayd.model.events import Event, Reload, Start
 from gatewayd.pipeline import Pipeline
@@ -27,6 +28,7 @@ from gatewayd.secrets.scanner import Detection, Scanner
 log = logging.getLogger("gatewayd")
 
 _POLL_SECONDS = 0.4
+_UNRECORDED_EVENTS = 1000
 _scanner = lru_cache(2)(Scanner)
 
 
@@ -51,6 +53,8 @@ class Instance:
         self.pipeline = Pipeline(self.source, self.audit, self.shared)
         self.before_reload: Callable[[Callers], None] | None = None
         self.on_failed_reload: Callable[[], None] | None = None
+        self._unrecorded: deque[Event] = deque(maxlen=_UNRECORDED_EVENTS)
+        self._noting = threading.Lock()
         self._wake = threading.Event()
         self._started = self._stopping = False
         self._keeper = threading.Thread(target=self._keep, name="gatewayd-keeper", daemon=True)
@@ -64,6 +68,7 @@ class Instance:
         except Refused:
             raise SetupError(f"cannot write the audit log in {self.state_dir}") from None
         self._started = True
+        self._report(self.source.faults.problems)
 
     def watch(self) -> None:
         """From now on, follow the policy files and look after the log."""
@@ -73,6 +78,15 @@ class Instance:
         """Load the policies again soon, changed or not."""
         self._wake.set()
 
+    def note(self, events: Sequence[Event]) -> None:
+        """Record what has happened already. If the log fails now, the events are kept and recorded when it is back."""
+        with self._noting:
+            self._unrecorded.extend(events)
+            with suppress(Refused):  # The writer has logged it, and refuses requests for as long as it lasts.
+                if self._unrecorded and (events or self.audit.healthy):
+                    self.audit.append(list(self._unrecorded))
+                    self._unrecorded.clear()
+
     def close(self) -> None:
         self._stopping = True
         if self._keeper.is_alive():
@@ -81,7 +95,7 @@ class Instance:
         if self._started:
             self._started = False
             self.audit.tick()
-            self._note([Event("stop")])
+            self.note([Event("stop")])
         self.audit.close()
         self.shared.close()
 
@@ -94,6 +108,7 @@ class Instance:
             try:
                 self.scanner.cancel_overdue()
                 self.audit.tick()
+                self.note([])
                 self.shared.keep_current()
                 if asked or self.source.changed():
                     self._reload(again=asked)
@@ -106,14 +121,16 @@ class Instance:
         events += [Reload("reload", "removed", policy.cited) for policy in removed]
         if events:
             log.info("policy_reloaded", extra={"policies": [policy.name for policy in self.source.callers.policies]})
+            self.note(events)
+        self._report(problems)
+
+    def _report(self, problems: Collection[Problem]) -> None:
         if problems:
-            causes = [self.scanner.mask_text(str(problem), Detection())[:500] for problem in problems[:20]]
+            causes = [self.scanner.mask_text(str(problem), Detection())[:500] for problem in list(problems)[:20]]
             log.error("policy_reload_failed", extra={"problems": causes})
-            events.append(Reload("reload", "failed", problems=causes))
-        if events:
-            self._note(events)
-        if problems and self.on_failed_reload:
-            self.on_failed_reload()
+            self.note([Reload("reload", "failed", problems=causes)])
+            if self.on_failed_reload:
+                self.on_failed_reload()
 
     def _prepare(self, callers: Callers) -> None:
         self._refuse_within_state(callers)
@@ -130,10 +147,6 @@ class Instance:
         for policy in callers.policies:
             if beneath(os.path.realpath(self.state_dir), policy.roots.workspace) is not None:
                 raise SetupError(f"the state directory {self.state_dir} holds a workspace; give it a folder of its own")
-
-    def _note(self, events: Sequence[Event]) -> None:
-        with suppress(Refused):  # The writer has logged it, and refuses requests for as long as it lasts.
-            self.audit.append(events)
 
 
 def scanner_for(policies: Sequence[Policy]) -> Scanner:

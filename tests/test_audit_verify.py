@@ -160,7 +160,10 @@ def test_a_missing_policy_or_baseline_shows(host):
 
 def test_a_log_that_a_sandbox_planted_is_not_read(logged):
     write_log(logged.state / "sandboxes/home", 1, "planted")
-    assert len(verify(logged.state).logs) == 1 and "planted" not in logged.audit("query").stdout
+    assert (
+        len(verify(logged.state).logs) == len(verify(logged.top).logs) == 1
+        and "planted" not in logged.audit("query").stdout
+    )
 
 
 def test_the_golden_log_of_format_1_still_verifies():

@@ -1,6 +1,9 @@
 """The daemon as any gRPC client and an operator meet it."""
 
+import json
 import os
+import re
+import shutil
 import socket
 import subprocess
 import threading
@@ -16,9 +19,12 @@ from google.rpc import error_details_pb2
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 from grpc_status import rpc_status
-from support import PROGRAM, outcome, refused, rows, run, until
+from support import PROGRAM, github_token, outcome, refused, rows, run, sha, token_caller, until
+from test_audit_upkeep import write_on_day
 
+from gatewayd.audit.tools.verify import verify
 from gatewayd.v1 import gateway_pb2 as pb
+from gatewayd.wire import SERVICE
 
 READ = "/gatewayd.v1.Gateway/Read"
 
@@ -71,13 +77,15 @@ def test_a_live_socket_is_left_alone_and_a_stale_one_is_replaced(host):
         (["--listen", "127.0.0.1:0"], "TLS only"),
         (["--signing-key", __file__], "Ed25519"),
         (["--socket-group", "no-such-group"], "no group"),
+        (["--audit-group", "no-such-group"], "no group"),
+        (["--keep", "90"], "such as 90d"),
         (["--metrics", "nonsense"], "HOST:PORT"),
     ],
 )
 def test_a_bad_start_says_why(host, flags, cause):
     host.write_policy()
     done = run(*host.serve_command(), *flags)
-    assert done.returncode == (2 if "--listen" in flags else 1) and cause in done.stderr
+    assert done.returncode == (2 if flags[0] in ("--listen", "--keep") else 1) and cause in done.stderr
 
 
 def test_systemd_hears_of_readiness(host):
@@ -89,32 +97,88 @@ def test_systemd_hears_of_readiness(host):
         assert systemd.recv(64) == b"READY=1"
 
 
+def get(host, path):
+    """A page of the daemon's --metrics listener, or its status if that is an error."""
+    url = f"http://127.0.0.1:{host.logged('serving')[0]['metrics_port']}{path}"
+    try:
+        return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url).read().decode()
+    except urllib.error.HTTPError as error:
+        return error.code
+
+
+def grpc_health(host, service=""):
+    with grpc.insecure_channel(host.address) as channel:
+        reply = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(service=service))
+    return reply.ServingStatus.Name(reply.status)
+
+
 def test_metrics_and_health_follow_the_audit_log(host):
-    host.put("some-name")
+    host.put("some-name", github_token())
     gw = host.serve("--metrics", "127.0.0.1:0")
-
-    def get(path):
-        try:
-            url = f"http://127.0.0.1:{port}{path}"
-            return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url).read().decode()
-        except urllib.error.HTTPError as error:
-            return error.code
-
-    port = host.logged("serving")[0]["metrics_port"]
     gw.read_many(["some-name", "some-name", ".env"])
-    host.policy.write_text("broken")
-    until(lambda: "gatewayd_policy_reload_failures_total 1.0" in get("/metrics"))
-    page = get("/metrics")
+    page = get(host, "/metrics")
     assert 'gatewayd_requests_total{caller="local",operation="read",outcome="granted",reason=""} 2.0' in page
     assert 'reason="denied"} 1.0' in page and "gatewayd_audit_flush_seconds_count" in page and "some-name" not in page
-    with grpc.insecure_channel(host.address) as channel:
-        for size, answer, status in ((1, 503, "NOT_SERVING"), (RLIM_INFINITY, "200 OK\n", "SERVING")):
-            prlimit(host.daemon.pid, RLIMIT_FSIZE, (size, RLIM_INFINITY))
-            if size == 1:
-                assert outcome(gw.read, "some-name") == "audit_unavailable"
-            until(lambda answer=answer: get("/healthz") == answer)
-            reply = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest())
-            assert reply.status == getattr(reply, status)
+    assert re.search(r'gatewayd_masked_reads_total{caller="local",rule=".*github.*"} 2.0', page)
+    free = float(re.search(r"\ngatewayd_audit_disk_free_bytes (.*)", page)[1])
+    assert free == pytest.approx(shutil.disk_usage(host.state).free, rel=0.2)
+    for size, answer, status in ((1, 503, "NOT_SERVING"), (RLIM_INFINITY, "200 OK\n", "SERVING")):
+        prlimit(host.daemon.pid, RLIMIT_FSIZE, (size, RLIM_INFINITY))
+        if size == 1:
+            assert outcome(gw.read, "some-name") == "audit_unavailable"
+        until(lambda answer=answer: get(host, "/healthz") == get(host, "/readyz") == answer)
+        until(lambda status=status: grpc_health(host) == grpc_health(host, SERVICE) == status)
+
+
+def test_a_broken_or_stale_policy_shows_and_holds_up_no_other(host):
+    host.put("f")
+    (folder := host.top / "policies").mkdir()
+    (base := host.top / "base.yaml").write_text("version: 1\ndeny: ['*.csv']\n")
+    tokens, texts = {}, {}
+    for name in ("sound", "typo"):
+        tokens[name], caller = token_caller(name)
+        texts[name] = json.dumps({"version": 1, "workspace": str(host.work), "extends": str(base), "callers": [caller]})
+        (folder / f"{name}.yaml").write_text(texts[name] + "}" * (name == "typo"))
+    host.policy = folder
+    host.start("--metrics", "127.0.0.1:0")
+
+    def state():
+        counts = re.findall(r"\ngatewayd_policies_\w+ (\d)", get(host, "/metrics"))
+        reads = [outcome(host.client(token=token).read, "f") for token in tokens.values()]
+        return [get(host, "/healthz"), grpc_health(host), *counts, *reads]
+
+    assert state() == [503, "NOT_SERVING", "1", "0", "granted", "unauthenticated"]
+    assert get(host, "/readyz").startswith("200") and grpc_health(host, SERVICE) == "SERVING"
+    assert "typo.yaml" in host.records(operation="reload", result="failed")[0]["problems"][0]
+    (folder / "typo.yaml").write_text(texts["typo"])
+    until(lambda: state() == ["200 OK\n", "SERVING", "0", "0", "granted", "granted"])
+    (folder / "typo.yaml").write_text("broken")
+    until(lambda: state() == [503, "NOT_SERVING", "0", "1", "granted", "granted"])
+    until(lambda: "gatewayd_policy_reload_failures_total 1.0" in get(host, "/metrics"))
+    assert (host.state / f"audit/policies/{sha(base.read_bytes())}.yaml").exists() and verify(host.state).ok
+
+
+def test_a_policy_saved_while_the_log_is_unwritable_takes_effect_and_is_recorded(host):
+    host.put("f")
+    gw = host.serve("--metrics", "127.0.0.1:0")
+    prlimit(host.daemon.pid, RLIMIT_FSIZE, (1, RLIM_INFINITY))
+    host.write_policy(deny=["f"])
+    until(lambda: "gatewayd_policies_stale 1.0" in get(host, "/metrics"))
+    assert outcome(gw.read, "f") == "audit_unavailable"
+    prlimit(host.daemon.pid, RLIMIT_FSIZE, (RLIM_INFINITY, RLIM_INFINITY))
+    until(lambda: [record["result"] for record in host.records(operation="reload")] == ["failed", "loaded"])
+    assert outcome(gw.read, "f") == "denied" and verify(host.state).ok
+
+
+def test_keep_prunes_by_itself_and_nothing_else_does(host):
+    for day in (-100, -95, -80):
+        write_on_day(host.state, day)
+    host.serve().list()
+    host.stop()
+    assert host.records()[0]["seq"] == 0
+    host.start("--keep", "90d")
+    assert until(lambda: host.records(operation="prune"))[0]["records"] == 2 == host.records()[0]["seq"]
+    assert verify(host.state).ok
 
 
 def test_a_log_that_nobody_reads_holds_up_no_reply(host):

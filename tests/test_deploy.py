@@ -9,6 +9,7 @@ import kubernetes_validate
 import pytest
 import yaml
 from support import PROGRAM, REPO, need, until
+from test_audit_upkeep import write_on_day
 
 
 def test_a_sandbox_has_the_socket_and_no_workspace(host):
@@ -62,6 +63,33 @@ def test_the_daemon_and_its_client_under_two_other_users(host):
     assert host.segments()[0].stat().st_uid == daemon
     os.kill(host.records(operation="start")[0]["pid"], 15)
     assert until(lambda: host.daemon.poll() is not None) and host.daemon.returncode == 0
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="switching users takes root")
+def test_an_audit_group_reads_the_log_and_nothing_else(host):
+    need("bwrap")
+    analyst, group = 61002, 61000
+    host.top.chmod(0o711)
+    write_on_day(host.state, -9)
+    host.put(host.state / "sandboxes/one/home/token")
+    host.serve("--audit-group", str(group)).list()
+    # Each of these adds files, from a process that was told of no group.
+    host.embed().list()
+    assert host.audit("rotate-key").returncode == host.audit("prune", "--before", "1d").returncode == 0
+    until(lambda: len(host.records(operation="rotate_key")) == 2)
+
+    def may(*command, groups=(group,)):
+        done = subprocess.run([*as_user(host, analyst, *groups)[:-1], *command], capture_output=True, check=False)
+        return done.returncode == 0
+
+    check = PROGRAM, "audit", "verify", "--state-dir", host.state
+    assert may(*check) and may(PROGRAM, "audit", "query", "--state-dir", host.state) and not may(*check, groups=())
+    for name in ("signing.key", "digest.key", "sandboxes/one/home/token", host.segments()[0].with_name("lock")):
+        assert (host.state / name).exists() and not may("cat", host.state / name)
+    assert not may("touch", host.segments()[0]) and not may("touch", host.state / "audit/new")
+    host.stop()
+    host.start()
+    assert not may(*check)
 
 
 def test_the_systemd_unit_is_rated_2_or_better():

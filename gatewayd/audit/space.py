@@ -28,6 +28,10 @@ class Space:
         self._measure()
 
     @property
+    def is_low(self) -> bool:
+        return self.low > max(0, self.free)
+
+    @property
     def exhausted(self) -> bool:
         return self.reserve > max(0, self.free)
 

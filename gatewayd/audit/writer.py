@@ -8,10 +8,9 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from gatewayd.audit.durable import create_file, make_folder
 from gatewayd.audit.events import Resume
@@ -26,8 +25,6 @@ from gatewayd.errors import Reason, Refused, SetupError
 from gatewayd.limits import KIB, MIB
 from gatewayd.model.events import Access, Event, Receipt
 
-Record = Mapping[str, object]
-
 BATCH_BYTES = 1 * MIB
 QUEUED_BYTES = 128 * KIB
 _FRAME_BYTES = 300
@@ -41,7 +38,7 @@ log = logging.getLogger("gatewayd")
 class _Append:
     __slots__ = ("count", "done", "receipt", "records", "size")
 
-    def __init__(self, events: Sequence[Event | Record]) -> None:
+    def __init__(self, events: Sequence[Event]) -> None:
         records, size = [], 0
         for event in events:
             size += len(record := encode_fields(event))
@@ -94,7 +91,7 @@ class AuditWriter:
         except OSError as error:
             raise SetupError(f"cannot archive the policy in {self._audit}: {error.strerror}") from None
 
-    def append(self, events: Sequence[Event | Record]) -> Receipt:
+    def append(self, events: Sequence[Event]) -> Receipt:
         """Returns once the events are all signed and on disk. Raises `Refused`."""
         if os.getpid() != self._process:
             raise Refused(Reason.AUDIT_UNAVAILABLE, "A Gateway cannot be used across a fork. Open one in the child.")
@@ -105,9 +102,6 @@ class AuditWriter:
             return self._write(entry)
         with self._large_turn:  # One at a time, so that small appends get in between.
             return self._write(entry)
-
-    def fold(self, **alike: Any) -> bool:
-        return self.folds(Access(outcome="refused", **alike))
 
     def folds(self, refusal: Access) -> bool:
         """Whether a refusal is only counted, as part of a flood. The first of its kind since a `tick` is not."""

@@ -9,7 +9,7 @@ from gatewayd.audit.notes import KEY_FILE, Signer
 from gatewayd.audit.tools import proofs
 from gatewayd.audit.tools.prune import prune
 from gatewayd.audit.tools.rotate import rotate_key
-from gatewayd.cli import audit_records
+from gatewayd.cli import audit_records, audit_trace
 from gatewayd.cli.audit_flags import add_command, add_trust, kept_text, pinned_keys, segment_count, verified, warn, when
 from gatewayd.cli.output import add_json, progress, show, show_json, show_lines
 from gatewayd.errors import SetupError, UsageError
@@ -24,6 +24,7 @@ def add_audit(parser: argparse.ArgumentParser) -> None:
     add_json(command)
 
     audit_records.add_commands(commands)
+    audit_trace.add_commands(commands)
 
     command = add_command(commands, "checkpoint", _checkpoint, "print each log's signed head, to keep elsewhere")
     command.add_argument("--public-key", action="store_true", help="print the verifier key instead")

@@ -15,13 +15,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gatewayd import __version__, places
+from gatewayd.audit.sharing import set_audit_group
 from gatewayd.errors import SetupError, UsageError
 from gatewayd.instance import Instance
 from gatewayd.policy.load import group_id
 from gatewayd.server import sockets
 from gatewayd.server.confine import confine
+from gatewayd.server.health import health_of
 from gatewayd.server.listeners import Listeners
 from gatewayd.server.logs import DaemonLog
+from gatewayd.server.retention import Retention
 from gatewayd.server.service import Service
 from gatewayd.server.tls import Certificates
 
@@ -39,6 +42,8 @@ class Settings:
     socket_group: str | None
     state_dir: Path | None
     signing_key: Path | None
+    audit_group: str | None
+    keep: int | None
     listen: str | None
     tls_cert: Path | None
     tls_key: Path | None
@@ -61,12 +66,13 @@ def serve(settings: Settings) -> None:
 
         # Everything that can be wrong, or that needs more than the confinement allows, comes first.
         shared, group = os.path.abspath(settings.socket or places.socket()), group_id(settings.socket_group)
-        certificates = _certificates(settings)
+        certificates, analysts = _certificates(settings), group_id(settings.audit_group)
         keys = [settings.tls_key] if settings.tls_key else []
         _clear(shared)
         instance = Instance(settings.policy, settings.workspace, settings.state_dir, settings.signing_key, keys)
         cleanup.callback(_print_head, instance)
         cleanup.callback(instance.close)
+        set_audit_group(instance.state_dir, analysts)
         callers = instance.source.callers
         if certificates and callers.local:
             raise SetupError("--listen needs callers with a token or a certificate in the policy")
@@ -82,7 +88,10 @@ def serve(settings: Settings) -> None:
         own_log.start()
         listeners = Listeners(Service(instance.pipeline, settings.deadline))
         cleanup.callback(listeners.close)
+        retention = Retention(instance, settings.keep) if settings.keep else None
+        pruned = retention.prune() if retention and instance.audit.space.is_low else []  # To make room for the start.
         instance.record_start()
+        instance.note(pruned)
         listeners.open_shared(shared, group)
         listeners.open_for(callers)
         ports = {}
@@ -91,11 +100,13 @@ def serve(settings: Settings) -> None:
         if settings.metrics:
             from gatewayd.server.metrics import serve_metrics
 
-            ports["metrics_port"] = serve_metrics(settings.metrics, instance, lambda: listeners.serving)
+            ports["metrics_port"] = serve_metrics(settings.metrics, instance, lambda: listeners.health)
         instance.before_reload = listeners.open_for
         instance.watch()
+        if retention:
+            retention.start()
         gc.freeze()
-        listeners.report(serving=True)
+        listeners.report(health_of(instance))
         where = {"socket": shared, "workspaces": workspaces, "state_dir": str(instance.state_dir)}
         log.info("serving", extra={"version": __version__, **where, **ports})
         _tell(supervisor, b"READY=1")
@@ -108,7 +119,7 @@ def _supervise(instance: Instance, listeners: Listeners, signals: queue.SimpleQu
     due = 0.0
     while True:
         listeners.service.cancel_overdue()
-        listeners.report(serving=instance.audit.healthy)
+        listeners.report(health_of(instance))
         if time.monotonic() >= due:
             due = time.monotonic() + _CHECKPOINT_SECONDS
             _print_head(instance)

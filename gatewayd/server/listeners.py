@@ -10,6 +10,7 @@ from gatewayd import limits, wire
 from gatewayd.errors import SetupError
 from gatewayd.policy.callers import Callers
 from gatewayd.server import service, sockets
+from gatewayd.server.health import Health
 from gatewayd.server.tls import Certificates
 
 _OPTIONS = [
@@ -31,15 +32,16 @@ class Listeners:
         self._servers: list[grpc.Server] = []
         self._own_sockets: set[str] = set()
         self._health = health.HealthServicer()
-        self.serving = True
-        self.report(serving=False)
+        self._reported: dict[str, bool] = {}
+        self.report(Health(ready=False, faults=["starting"]))
 
-    def report(self, *, serving: bool) -> None:
-        if serving != self.serving:
-            self.serving = serving
-            status = health_pb2.HealthCheckResponse
-            for name in ("", wire.SERVICE):
-                self._health.set(name, status.SERVING if serving else status.NOT_SERVING)
+    def report(self, now: Health) -> None:
+        """The server as a whole is well only without faults. Its service is up for as long as it answers reads."""
+        self.health, status = now, health_pb2.HealthCheckResponse
+        for name, well in (("", not now.faults), (wire.SERVICE, now.ready)):
+            if self._reported.get(name) != well:
+                self._reported[name] = well
+                self._health.set(name, status.SERVING if well else status.NOT_SERVING)
 
     def open_shared(self, path: str, group: int | None) -> None:
         self._open_socket(path, service.shared_socket)

@@ -1,4 +1,4 @@
-"""Prometheus metrics and /healthz. No label holds a path, or any other text from an agent."""
+"""Prometheus metrics, /healthz and /readyz. No label holds a path, or any other text from an agent."""
 
 import socket
 import threading
@@ -13,6 +13,7 @@ from prometheus_client.exposition import ThreadingWSGIServer
 from gatewayd.errors import SetupError
 from gatewayd.instance import Instance
 from gatewayd.model.events import Access
+from gatewayd.server.health import Health
 
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5, 30)
 
@@ -29,17 +30,19 @@ class _Server(ThreadingWSGIServer):
         pass  # A scraper that hangs up is no news.
 
 
-def serve_metrics(address: str, instance: Instance, serving: Callable[[], bool]) -> int:
+def serve_metrics(address: str, instance: Instance, health: Callable[[], Health]) -> int:
     """Returns the port."""
     _measure(instance)
     metrics = make_wsgi_app()
 
     def app(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
-        if environ["PATH_INFO"] != "/healthz":
+        if (path := environ["PATH_INFO"]) not in ("/healthz", "/readyz"):
             return metrics(environ, start_response)  # type: ignore[no-any-return]
-        status = "200 OK" if serving() else "503 Service Unavailable"
+        now = health()
+        well = now.ready if path == "/readyz" else not now.faults
+        status = "200 OK" if well else "503 Service Unavailable"
         start_response(status, [("Content-Type", "text/plain")])
-        return [f"{status}\n".encode()]
+        return [f"{line}\n".encode() for line in (status, *now.faults)]
 
     host, _, port = address.rpartition(":")
     if not port.isdecimal():
@@ -60,9 +63,18 @@ def _measure(instance: Instance) -> None:
     latency = Histogram("gatewayd_request_seconds", "Time to answer a call", ["operation"], buckets=_SECONDS)
     flushes = Histogram("gatewayd_audit_flush_seconds", "Time to sign, write and flush a batch", buckets=_SECONDS)
     reload_failures = Counter("gatewayd_policy_reload_failures", "Reloads that left a last good policy in force")
-    Gauge("gatewayd_audit_writable", "Whether the audit log can be written").set_function(
-        lambda: instance.audit.healthy
-    )
+    masked = Counter("gatewayd_masked_reads", "Reads of a file whose credentials were masked", ["caller", "rule"])
+    unmasked = Counter("gatewayd_unmasked_reads", "Reads of a file whose credentials were not", ["caller", "rule"])
+    audit, source = instance.audit, instance.source
+    gauges: list[tuple[str, str, Callable[[], float]]] = [
+        ("audit_writable", "Whether the audit log can be written", lambda: audit.healthy),
+        ("audit_disk_free_bytes", "Free space on the audit log's disk", lambda: audit.space.free),
+        ("audit_disk_low", "Whether the callers that write most may be refused", lambda: audit.space.is_low),
+        ("policies_broken", "Policy files of which no version is in force", lambda: len(source.faults.broken)),
+        ("policies_stale", "Policy files of which an earlier version is in force", lambda: len(source.faults.stale)),
+    ]
+    for name, meaning, value in gauges:
+        Gauge(f"gatewayd_{name}", meaning).set_function(value)
 
     def answered(operation: str, records: Sequence[Access], seconds: float) -> None:
         latency.labels(operation).observe(seconds)
@@ -73,6 +85,9 @@ def _measure(instance: Instance) -> None:
             outcomes.labels(caller, name, "refused" if reason else "granted", reason).inc(count)
         if size := sum(record.bytes or 0 for record in records):
             released.labels(caller).inc(size)
+        for record in records:
+            for rule in record.masked or record.unmasked or ():
+                (masked if record.masked else unmasked).labels(caller, rule).inc()
 
     instance.pipeline.on_answer = answered
     instance.audit.on_flush = flushes.observe

@@ -18,8 +18,8 @@ _SOURCE = "read_json(?, format = 'newline_delimited', columns = ?, ignore_errors
 
 
 @contextmanager
-def database(lines: Iterable[bytes]) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A private database whose table `audit` holds these records. It can reach no file or network."""
+def database(lines: Iterable[bytes], names: Iterable[str] = COLUMNS) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A private database whose table `audit` holds these columns of these records. It can reach no file or network."""
     settings: dict[str, str | bool | int | float | list[str]] = {
         "autoinstall_known_extensions": False,
         "memory_limit": f"{MEMORY_BYTES}B",
@@ -27,16 +27,16 @@ def database(lines: Iterable[bytes]) -> Iterator[duckdb.DuckDBPyConnection]:
     }
     with tempfile.TemporaryDirectory(prefix="gatewayd-") as folder:
         try:
-            with duckdb.connect(Path(folder, "records.duckdb"), config=settings) as db:
-                _load(db, iter(lines), Path(folder, "part"))
+            with duckdb.connect(config={**settings, "temp_directory": folder}) as db:
+                _load(db, iter(lines), {name: COLUMNS[name] for name in names}, Path(folder, "part"))
                 db.execute("SET enable_external_access = false")
                 yield db
         except duckdb.Error as error:
             raise SetupError(str(error)) from None
 
 
-def _load(db: duckdb.DuckDBPyConnection, lines: Iterator[bytes], part: Path) -> None:
-    columns = ", ".join(f'"{name}" {kind}' for name, kind in COLUMNS.items())
+def _load(db: duckdb.DuckDBPyConnection, lines: Iterator[bytes], types: dict[str, str], part: Path) -> None:
+    columns = ", ".join(f'"{name}" {kind}' for name, kind in types.items())
     db.execute(f"CREATE TABLE audit ({columns})")
     size = _LOAD_BYTES
     while size >= _LOAD_BYTES:
@@ -45,4 +45,4 @@ def _load(db: duckdb.DuckDBPyConnection, lines: Iterator[bytes], part: Path) -> 
             for line in lines:
                 if (size := size + file.write(line + b"\n")) >= _LOAD_BYTES:
                     break
-        db.execute(f"INSERT INTO audit FROM {_SOURCE}", [str(part), COLUMNS])
+        db.execute(f"INSERT INTO audit FROM {_SOURCE}", [str(part), types])

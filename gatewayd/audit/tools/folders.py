@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from gatewayd.audit import state_key
 from gatewayd.audit.log import LOG_NAME
+from gatewayd.audit.notes import KEY_FILE
 from gatewayd.audit.segment import NAME, segments_in
 from gatewayd.errors import SetupError
 
@@ -14,8 +16,8 @@ from gatewayd.errors import SetupError
 def logs_in(top: Path) -> dict[Path, list[Path]]:
     """The segments of each log at or beneath a folder."""
     logs = {}
-    # An audit group may pass through a state directory, but not list it.
-    start = top if os.access(top, os.R_OK) else top / "audit"
+    # In a state directory only `audit` counts. Its audit group may not even list the rest.
+    start = top / "audit" if any(os.path.exists(top / name) for name in (KEY_FILE, state_key.FILE)) else top
     for folder, folders, files in os.walk(start, onerror=_refuse_unreadable_log):
         if "audit" in folders and "sandboxes" in folders:
             folders.remove("sandboxes")  # Agents write there, and could plant a log.

@@ -17,6 +17,12 @@ PROBED_PATHS = 5
 _BARS = 72
 _STEPS = (1, 10, 60, 600, 3600, 6 * 3600, 86_400, 7 * 86_400, 30 * 86_400, 365 * 86_400)
 
+_COLUMNS = (
+    "time", "log", "seq", "operation", "outcome", "reason", "caller", "session", "user", "path", "resolved_path", "to",
+    "host", "lines", "bytes", "masked", "unmasked", "count", "command", "network", "status", "policy", "policies",
+    "result", "problems",
+)  # fmt: skip
+
 # A grep's records for its files are releases, not requests. A folded record stands for `count` of them.
 _VIEWS = """
     CREATE VIEW records AS
@@ -130,7 +136,7 @@ class Party(NamedTuple):
 
 
 def render(lines: Iterable[bytes], verified: Report, gaps: Sequence[str]) -> str:
-    with database(lines) as db:
+    with database(lines, _COLUMNS) as db:
         db.execute(_VIEWS)
         db.execute(_SESSIONS)
         first, last, granted, refused = db.sql(
