@@ -23,6 +23,8 @@ class Command:
     def __init__(self, arguments: Sequence[str], cwd: str, env: Mapping[str, str]) -> None:
         self._arguments, self._cwd, self._env = arguments, cwd, env
         self._filter = SyscallFilter()
+        # At its exit, dash returns the terminal to the group it started in, and fails if that group is outside.
+        self._leads_terminal = os.path.basename(arguments[0]) in ("sh", "dash") and _is_interactive(arguments)
         self._last_capability = int(Path("/proc/sys/kernel/cap_last_cap").read_text())
 
     def run(self, channel: socket.socket) -> None:
@@ -40,7 +42,7 @@ class Command:
         children_changed = _wake_on_children()
         try:
             # This process has one thread, so `preexec_fn` is safe.
-            process = subprocess.Popen(self._arguments, env=self._env, preexec_fn=self._restrict)  # noqa: PLW1509
+            process = subprocess.Popen(self._arguments, env=self._env, preexec_fn=self._prepare)  # noqa: PLW1509
         except OSError as error:
             send(channel, Message(Kind.NOT_STARTED, error.errno or 0))
             return
@@ -55,13 +57,23 @@ class Command:
                 if _reap(process.pid, channel):
                     return
 
-    def _restrict(self) -> None:
+    def _prepare(self) -> None:
+        if self._leads_terminal:
+            os.setpgid(0, 0)
+            os.tcsetpgrp(0, os.getpid())
         for capability in range(self._last_capability + 1):
             kernel.prctl(kernel.DROP_BOUNDING_CAPABILITY, capability)
         kernel.prctl(kernel.SET_NO_NEW_PRIVILEGES, 1)
         isolate_self()
         self._filter.load()
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
+
+
+def _is_interactive(shell: Sequence[str]) -> bool:
+    try:
+        return set(shell[1:]) <= {"-i", "-l"} and os.isatty(2) and os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:
+        return False
 
 
 def _wake_on_children() -> int:

@@ -18,7 +18,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gatewayd.errors import SetupError
-from gatewayd.sandbox import kernel
+from gatewayd.sandbox import kernel, root
 from gatewayd.sandbox.channel import LAUNCHER_CHANNEL, LAUNCHER_PLAN, Kind, Message, receive, send
 from gatewayd.sandbox.home import furnish
 from gatewayd.sandbox.init import Command
@@ -27,7 +27,6 @@ from gatewayd.sandbox.mount import find_program, open_fuse_device
 from gatewayd.sandbox.plan import Plan
 from gatewayd.sandbox.surroundings import surroundings
 
-_DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "console")
 _APPARMOR_LIMIT = "kernel.apparmor_restrict_unprivileged_userns"
 
 
@@ -54,6 +53,8 @@ def _launch(plan: Plan, channel: socket.socket) -> None:
     command = Command(plan.command, plan.cwd, around.env)
     os.makedirs(plan.home, 0o700, exist_ok=True)
 
+    if os.getuid() == 0:
+        root.disown_system_folders(plan)
     _become_first_process(channel)
     _mount_fuse(channel)
     if receive(channel).kind != Kind.START:
@@ -68,7 +69,7 @@ def _launch(plan: Plan, channel: socket.socket) -> None:
     furnish(home, layout.staged)
     kernel.enter(user)
     if os.getuid() == 0:
-        _restrain_root(sysctls)
+        root.restrain(sysctls)
     os.closerange(LAUNCHER_PLAN, 2**31 - 1)
     command.run(channel)
 
@@ -141,13 +142,3 @@ def _terminal() -> list[str]:
         with suppress(OSError):
             return ["--dev-bind", os.ttyname(stream), "/dev/console"]
     return []
-
-
-def _restrain_root(sysctls: int) -> None:
-    """Even with no capabilities, root owns the kernel's settings and the device nodes, and could change them."""
-    for path in ("/proc", *(f"/dev/{name}" for name in _DEVICES)):
-        if os.path.exists(path):
-            kept = os.statvfs(path).f_flag & (kernel.NO_SUID | kernel.NO_DEV | kernel.NO_EXEC)
-            kernel.mount("", path, kernel.REMOUNT | kernel.BIND | kernel.READ_ONLY | kept)
-    # In a user namespace of its own it could mount the control groups afresh, and writable.
-    os.write(os.open("user/max_user_namespaces", os.O_WRONLY, dir_fd=sysctls), b"0")

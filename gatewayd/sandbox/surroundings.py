@@ -8,6 +8,7 @@ import os
 import stat
 import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from gatewayd.sandbox.plan import Plan
@@ -89,9 +90,9 @@ def _privileged(folder: str) -> Iterator[str]:
     except OSError:
         return
     for entry in entries:
-        if entry.is_symlink() or not os.access(entry, os.R_OK):
-            continue
-        if not entry.stat().st_mode & stat.S_IROTH:
-            yield entry.path
-        elif entry.is_dir():
-            yield from _privileged(entry.path)
+        with suppress(FileNotFoundError):
+            mode = entry.stat(follow_symlinks=False).st_mode
+            if not mode & stat.S_IROTH and os.access(entry, os.R_OK):
+                yield entry.path
+            elif stat.S_ISDIR(mode):
+                yield from _privileged(entry.path)
