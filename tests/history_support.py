@@ -9,6 +9,8 @@ import shutil
 import string
 import subprocess
 
+import pytest
+
 from gatewayd.errors import Reason, Refused
 from gatewayd.history import History, Repository
 from gatewayd.secrets.finding import Finding
@@ -27,10 +29,22 @@ VALUE, HIDDEN = made_up("value"), made_up("hidden")
 SETTINGS = f'DEBUG = True\npassword = "{VALUE}"\n\n\n\nPORT = 8000\n'
 
 
+@pytest.fixture(autouse=True)
+def plain_git(monkeypatch):
+    for name, value in ENVIRONMENT.items():
+        monkeypatch.setenv(name, value)
+
+
 def shell(folder, script):
     environment = {"PATH": os.environ["PATH"], "GIT_EDITOR": "true", **ENVIRONMENT}
     done = subprocess.run(
-        ["sh", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True, errors="replace"
+        ["sh", "-ec", script],
+        cwd=folder,
+        env=environment,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        check=False,
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout.rstrip("\n")

@@ -3,16 +3,10 @@
 import os
 
 import pytest
-from history_support import ENVIRONMENT, EVERYTHING, HIDDEN, SETTINGS, VALUE, Site, made_up, project, shell
+from history_support import EVERYTHING, HIDDEN, SETTINGS, VALUE, Site, made_up, plain_git, project, shell  # noqa: F401
 
 from gatewayd.history import Repository
 from gatewayd.history.git import Git
-
-
-@pytest.fixture(autouse=True)
-def plain_git(monkeypatch):
-    for name, value in ENVIRONMENT.items():
-        monkeypatch.setenv(name, value)
 
 
 @pytest.fixture

@@ -3,13 +3,17 @@
 import re
 
 import pytest
-from history_support import EVERYTHING, HIDDEN, SETTINGS, VALUE, Site, made_up, project, shell
-from test_history_given import plain_git, site  # noqa: F401
+from history_support import EVERYTHING, HIDDEN, SETTINGS, VALUE, Site, made_up, plain_git, project, shell  # noqa: F401
 
 from gatewayd.history.git import Git
 
 EDIT = "sed -i s/8000/9000/ conf/settings.py"
 EDITED = SETTINGS.replace("8000", "9000").rstrip()
+
+
+@pytest.fixture
+def site(tmp_path):
+    return project(tmp_path)
 
 
 def typed(site):

@@ -233,7 +233,7 @@ class History:
                 path.rename(kept / "git")
                 report.attention.append(
                     "The sandbox's repository may have commits that yours lacks, so it is kept in "
-                    f"{printable(str(kept))}. Its hooks and settings are the sandbox's: run git in it only inside a sandbox."
+                    f"{printable(str(kept))}. Its hooks and settings are untrusted: run git in it only in a sandbox."
                 )
             else:
                 with self._scratch() as scratch:
