@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from gatewayd.model.results import CheckResult as CheckResult
     from gatewayd.model.results import Edit as Edit
     from gatewayd.model.results import GrepResult as GrepResult
+    from gatewayd.model.results import Image as Image
     from gatewayd.model.results import ListResult as ListResult
     from gatewayd.model.results import Prepared as Prepared
     from gatewayd.model.results import ReadResult as ReadResult
@@ -29,7 +30,16 @@ __version__ = "0.1.0"
 
 _NAMES = {
     "client.remote": ("AsyncClient", "Client"),
-    "model.results": ("CheckResult", "Edit", "GrepResult", "ListResult", "Prepared", "ReadResult", "VerifyResult"),
+    "model.results": (
+        "CheckResult",
+        "Edit",
+        "GrepResult",
+        "Image",
+        "ListResult",
+        "Prepared",
+        "ReadResult",
+        "VerifyResult",
+    ),
     "embedded": ("Gateway",),
     "errors": ("PolicyError", "Reason", "Refused", "SetupError"),
     "guard": ("Decision", "GuardRequest", "ReadGuard"),

@@ -15,7 +15,7 @@ from gatewayd.errors import Reason, Refused
 from gatewayd.model import requests
 from gatewayd.model.events import Access, Receipt
 from gatewayd.model.requests import Origin, Request
-from gatewayd.operations import discovery, edits, freshness, reads
+from gatewayd.operations import edits, freshness, grep, images, listing, reads
 from gatewayd.operations.call import Call, Pending, attempt_of
 from gatewayd.operations.shares import Shares
 from gatewayd.policy.callers import Caller, Callers
@@ -50,9 +50,10 @@ _OPERATIONS: dict[type, object] = {
     requests.ReadMany: reads.read_many,
     requests.Prepare: reads.prepare,
     requests.ReadPrepared: reads.read_prepared,
+    requests.ReadImage: images.read_image,
     requests.Check: reads.check,
-    requests.List: discovery.list_entries,
-    requests.Grep: discovery.grep,
+    requests.List: listing.list_entries,
+    requests.Grep: grep.grep,
     requests.Verify: freshness.verify,
     requests.Wrote: freshness.wrote,
     requests.Forget: freshness.forget,

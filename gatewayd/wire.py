@@ -129,16 +129,26 @@ def _pack_list(result: results.ListResult) -> pb.ListResponse:
 
 def _unpack_list(m: pb.ListResponse) -> results.ListResult:
     entries = [results.Entry(entry.path, entry.kind, entry.size, entry.mtime) for entry in m.entries]
-    return results.ListResult(entries, bool(m.truncation), _TRUNCATIONS[m.truncation], m.notices[:], m.log, m.audit_seq)
+    return results.ListResult(entries, *_ending(m), m.notices[:], m.log, m.audit_seq)
 
 
 def _pack_grep(result: results.GrepResult) -> pb.GrepResponse:
-    return pb.GrepResponse(**_bounded(result, matches=map(asdict, result.matches)))
+    return pb.GrepResponse(**_bounded(result, matches=map(asdict, result.matches), context=map(asdict, result.context)))
 
 
 def _unpack_grep(m: pb.GrepResponse) -> results.GrepResult:
-    matches = [results.Match(match.path, match.line, match.text) for match in m.matches]
-    return results.GrepResult(matches, bool(m.truncation), _TRUNCATIONS[m.truncation], m.notices[:], m.log, m.audit_seq)
+    matches, context = ([results.Match(r.path, r.line, r.text) for r in rows] for rows in (m.matches, m.context))
+    return results.GrepResult(
+        matches, context, m.files[:], *_ending(m), m.unfinished[:], m.notices[:], m.log, m.audit_seq
+    )
+
+
+def _ending(m: pb.ListResponse | pb.GrepResponse) -> tuple[bool, str | None, str | None]:
+    return bool(m.truncation), _TRUNCATIONS[m.truncation], m.next_after or None
+
+
+def _unpack_image(m: pb.ReadImageResponse) -> results.Image:
+    return results.Image(m.data, m.media_type, m.path, m.sha256, m.mtime, m.log, m.audit_seq)
 
 
 def _pack_verify(r: results.VerifyResult) -> pb.VerifyResponse:
@@ -162,6 +172,7 @@ METHODS: list[Method[Any]] = [
     Method(requests.Read, _pack_read, _unpack_read),
     Method(requests.ReadPrepared, _pack_read, _unpack_read),
     Method(requests.ReadMany, _pack_many, _unpack_many),
+    Method(requests.ReadImage, lambda image: pb.ReadImageResponse(**asdict(image)), _unpack_image),
     Method(requests.Prepare, _pack_prepared, _unpack_prepared),
     Method(requests.Check, _pack_check, _unpack_check),
     Method(requests.List, _pack_list, _unpack_list),

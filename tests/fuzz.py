@@ -10,8 +10,8 @@ import atheris
 with atheris.instrument_imports(include=["gatewayd"]):
     from gatewayd.audit.query import Filter, Reader
     from gatewayd.audit.verify import verify
-    from gatewayd.core import tickets
 
+    from gatewayd.core import tickets
     from gatewayd.errors import PolicyError, Refused
     from gatewayd.fs.paths import parse, unservable
     from gatewayd.policy.callers import Callers

@@ -94,6 +94,7 @@ def test_a_walk_that_runs_out_of_time_returns_what_it_has(host):
     with Gateway(host.policy, host.state, timeout=2) as gateway:
         result = gateway.list()
     assert result.truncation == "time_limit" and 0 < len(result.entries) < 500
+    assert result.next_after == result.entries[-1].path
 
 
 segments = st.sampled_from(["a", "b", "x.c", "*", "**", "*.c", "[ab]", "?"])

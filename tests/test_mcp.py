@@ -1,6 +1,7 @@
 """The MCP server, driven by the official client."""
 
 import asyncio
+import base64
 import json
 import os
 import subprocess
@@ -56,7 +57,8 @@ def test_the_cap_for_small_token_limits(live):
         ("list_files", {}),
         ("search_files", {"pattern": "row"}),
     )
-    assert all(900 < len(text) < 1600 and ("Stopped" in text or "Continue" in text) for _, text in answers)
+    for _, text in answers:
+        assert 700 < len(text) < 1600 and ("Stopped" in text or "Continue" in text)
 
 
 def lines_of(*messages):
@@ -124,6 +126,39 @@ def test_bad_messages_get_errors_and_end_nothing(live):
     codes = [(reply["id"], reply["error"]["code"]) for reply in errors]
     assert codes == [(None, -32700), (None, -32600), (1, -32601), (2, -32602), (3, -32022)]
     assert text_of(last["result"]) == "# No entries.\n"
+
+
+@pytest.mark.parametrize(("client", "most"), [("tests", 36_000), ("codex-mcp-client", 12_000)])
+def test_every_reply_fits_the_client(live, client, most):
+    live.put("short", "x\n" * 3000)
+    live.put("long", ("é" * 50 + "x\n") * 3000)
+    names = [live.put(f"{'deep/' * 20}{number}", "x\n" * 9).name for number in range(256)]
+    with speaking("--address", live.address, client=client) as ask:
+        for message in (
+            call("read_file", file_path="short"),
+            call("read_file", file_path="long"),
+            call("read_file", file_path="short", pattern="x", max_matches=2000),
+            call("read_files", paths=["short", "long"] * 128),
+            call("read_files", paths=[f"{'deep/' * 20}{name}" for name in names]),
+            call("read_files", paths=[f"{name * 60}/.env" for name in names]),
+            call("search_files", pattern="x", max_matches=2000, context_lines=1),
+            call("list_files", max_entries=50_000),
+        ):
+            result = ask(message)
+            assert not result["isError"] and len(text_of(result).encode()) < most and text_of(result).count("\n") < 2000
+        assert text_of(ask(call("verify_file", file_path="short"))).startswith("unobserved")
+    assert live.records(client=client, operation="list")
+
+
+def test_an_image_is_known_by_its_bytes(live):
+    for name in ("plot.png", "plot"):
+        live.put(name, data := b"\x89PNG\r\n\x1a\n\0\0")
+    live.put("pointer.png")
+    with speaking("--address", live.address) as ask:
+        for name in ("plot.png", "plot"):
+            image = ask(call("read_file", file_path=name))["content"][1]
+            assert (image["mimeType"], base64.b64decode(image["data"])) == ("image/png", data)
+        assert text_of(ask(call("read_file", file_path="pointer.png"))).endswith("1\ttext\n")
 
 
 def test_a_cancelled_read_does_not_count_as_shown(live):

@@ -1,11 +1,14 @@
 """Windows, search, caps and decoding, through a daemon."""
 
+import base64
+import json
 import mmap
 import os
+import random
 import time
 
 import pytest
-from support import refused, rows, sha
+from support import github_token, refused, rows, sha
 
 
 def test_a_reply_describes_the_file(live, gw):
@@ -76,6 +79,48 @@ def test_binary_is_a_nul_near_the_start(live, gw):
     live.put("late", b"a" * 8192 + b"\0")
     assert refused(gw.read, "early").reason == "binary"
     assert gw.read("late").text.endswith("a\0\n")
+
+
+def test_a_stray_nul_leaves_text_as_text_and_its_credentials_masked(live, gw):
+    live.put("rows.csv", f"a,b\n1,\0{github_token()}\n")
+    assert gw.read("rows.csv").text.startswith("1\ta,b\n2\t1,\0[masked:")
+    live.put("wide", rows(9).encode("utf-16-le"))
+    assert refused(gw.read, "wide").reason == "binary"
+
+
+@pytest.mark.parametrize(
+    ("content", "named"),
+    [(b"%PDF-1.7\n%\xe2\xe3\n1 0 obj\n", "PDF"), (b"PK\3\4\0\0", "ZIP"), (b"\xff\xd8\xff\xe0", "JPEG")],
+)
+def test_a_refusal_names_the_format(live, gw, content, named):
+    refusal = refused(gw.read, live.put("f", content), encoding="gbk")
+    assert refusal.reason == "binary" and named in refusal.message
+
+
+@pytest.mark.parametrize(("text", "ending"), [("a\rb\r", "cr"), ("a\rb\rc\n", "mixed"), ("a\rb\nc\n", "lf")])
+def test_bare_carriage_returns(live, gw, text, ending):
+    reply = gw.read(live.put("f", text))
+    assert (reply.line_ending, bool(reply.notices)) == (ending, ending == "cr")
+
+
+@pytest.mark.parametrize("indent", [1, None])
+def test_a_notebooks_plots_are_shortened(live, gw, indent):
+    plot = base64.b64encode(random.Random(0).randbytes(270_000)).decode()
+    wrapped = base64.encodebytes(random.Random(1).randbytes(9000)).decode()
+    live.put("n.ipynb", text := json.dumps({"cells": [plot, wrapped, "plot(x)"]}, indent=indent))
+    reply = gw.read("n.ipynb")
+    assert len(reply.text) < 400 and "plot(x)" in reply.text and "full_base64" in reply.notices[0]
+    assert not reply.observed and gw.verify("n.ipynb").state == "unobserved"
+    assert plot[:9000] in gw.read("n.ipynb", full_base64=True, start_line=1 + 2 * bool(indent)).text
+    assert gw.read(live.put("n.json", text)).truncated
+
+
+def test_a_cap_on_lines_is_truncation(live, gw):
+    live.put("f", rows(9))
+    reply = gw.read("f", max_output_lines=2)
+    assert (reply.text, reply.next_line, reply.observed) == ("1\trow 1\n2\trow 2\n", 3, False)
+    assert gw.read("f", pattern="row", max_output_lines=2).next_line == 3
+    assert not gw.read("f", max_output_lines=9).truncated
 
 
 def test_an_empty_reply_says_why(live, gw):

@@ -18,6 +18,7 @@ from gatewayd.secrets.scanner import Detection
 from gatewayd.text import snapshot
 from gatewayd.text.decode import HEAD_BYTES, Encoding
 from gatewayd.text.document import Document, Mask
+from gatewayd.text.formats import not_text
 
 _ALWAYS_CHECKED = 1 * limits.MIB
 
@@ -80,8 +81,8 @@ class Content:
     def findings(self, start: int, end: int) -> list[Finding]:
         return self._scan.within(self._findings, start, end)
 
-    def document(self) -> Document:
-        return Document(self.bytes, self.end, self._masks if self.masked else None, self._asker.deadline)
+    def document(self, kind: type[Document] = Document) -> Document:
+        return kind(self.bytes, self.end, self._masks if self.masked else None, self._asker.deadline)
 
     def release(self, size: int, ranges: Sequence[Sequence[int]] | None = None) -> Release:
         """For the record: `size` bytes went out, from these runs of lines."""
@@ -125,7 +126,7 @@ class Content:
         head = read(0, min(extent, HEAD_BYTES))
         encoding = encoding.unless_bom(head)
         if (is_binary := encoding.is_binary(head)) and not binary:
-            raise Refused(Reason.BINARY, "The file is binary: it has a NUL in its first 8 KiB. Only text is served.")
+            raise not_text(head)
         grown = old if old and old.snapshot.extent <= extent and 0 < len(old.snapshot.blocks) - 1 <= intact else None
         taken = snapshot.take(read, extent, encoding, grown and grown.snapshot, deadline)
         scanned = unaffected(grown.scanned, grown.snapshot.blocks[-1].start) if grown else ()

@@ -66,6 +66,10 @@ class Ignores:
                 return ignoring[max(hits)]
         return False
 
+    def hide_everything_in(self, folder: str) -> bool:
+        """As the `*` in a virtual environment's own ignore file does."""
+        return all(self.hide(join(folder, "\x01"), is_folder) for is_folder in (False, True))
+
 
 def _text(target: Target) -> str:
     content = target.content(advise=False)

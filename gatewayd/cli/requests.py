@@ -10,19 +10,11 @@ from typing import Any
 
 from gatewayd.cli.connect import add_connection, connect
 from gatewayd.cli.output import add_json, show, show_json
-from gatewayd.client.arguments import (
-    DEPTH,
-    GLOB,
-    Argument,
-    GrepOptions,
-    ListOptions,
-    ReadOptions,
-    VerifyOptions,
-    described,
-)
+from gatewayd.client.arguments import DEPTH, GLOB, Argument, described
 from gatewayd.client.methods import Methods
 from gatewayd.display import quoted, timestamp
 from gatewayd.errors import Reason, Refused
+from gatewayd.model import requests
 
 _PATH = "relative to the workspace, absolute, ~/... or a file:// URI"
 
@@ -30,18 +22,18 @@ _PATH = "relative to the workspace, absolute, ~/... or a file:// URI"
 def add_read(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", help=_PATH)
     parser.epilog = "Example: gatewayd read src/app.py --pattern 'def \\w+' --use-regex --context-lines 2"
-    _request(parser, "read", ["path"], described(ReadOptions))
+    _request(parser, "read", ["path"], described(requests.Read))
 
 
 def add_list(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", nargs="?", default=".", help="a folder (default: the workspace)")
-    _request(parser, "list", ["path"], [GLOB, DEPTH, *described(ListOptions)])
+    _request(parser, "list", ["path"], [GLOB, DEPTH, *described(requests.List)])
 
 
 def add_grep(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("pattern", help="literal text, unless --use-regex is given")
     parser.add_argument("path", nargs="?", default=".", help="a folder or a file (default: the workspace)")
-    _request(parser, "grep", ["pattern", "path"], [GLOB, *described(GrepOptions)])
+    _request(parser, "grep", ["pattern", "path"], [GLOB, *described(requests.Grep)])
 
 
 def add_check(parser: argparse.ArgumentParser) -> None:
@@ -53,7 +45,7 @@ def add_check(parser: argparse.ArgumentParser) -> None:
 def add_verify(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", help=_PATH)
     parser.epilog = "Prints fresh, stale, unobserved or absent. Give it the --session of the read, or what to expect."
-    _request(parser, "verify", ["path"], described(VerifyOptions))
+    _request(parser, "verify", ["path"], described(requests.Verify))
 
 
 def _request(

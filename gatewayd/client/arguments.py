@@ -16,8 +16,6 @@ Q = TypeVar("Q", bound=requests.Request[object])
 
 _WANTED = {str: "valid text", int: "an integer", bool: "true or false"}
 
-ReadOptions, ListOptions, GrepOptions, VerifyOptions = requests.Read, requests.List, requests.Grep, requests.Verify
-
 
 class Argument(NamedTuple):
     name: str

@@ -15,12 +15,18 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def _read_many(reads: Iterable[StrPath | Mapping[str, Any]], *, call_id: str | None = None) -> requests.ReadMany:
+def _read_many(
+    reads: Iterable[StrPath | Mapping[str, Any]],
+    *,
+    max_output_bytes: int | None = None,
+    max_output_lines: int | None = None,
+    call_id: str | None = None,
+) -> requests.ReadMany:
     """Up to 256 reads, each a path or a mapping of `read`'s arguments. A refusal is returned in its place."""
     if isinstance(reads, str):
         raise invalid("read_many takes a list of paths.")
     items = [checked(requests.Read, **(item if isinstance(item, Mapping) else {"path": item})) for item in reads]
-    return requests.ReadMany(items, call_id=call_id)
+    return requests.ReadMany(items, max_output_bytes, max_output_lines, call_id=call_id)
 
 
 def _read_prepared(prepared: Prepared | str, *, call_id: str | None = None) -> requests.ReadPrepared:
@@ -61,6 +67,7 @@ class Session:
 class Methods(Session, ABC):
     read = _blocking(requests.Read)
     read_many = _blocking(_read_many)
+    read_image = _blocking(requests.ReadImage)
     prepare = _blocking(requests.Prepare)
     read_prepared = _blocking(_read_prepared)
     check = _blocking(requests.Check)
@@ -87,6 +94,7 @@ class Methods(Session, ABC):
 class AsyncMethods(Session, ABC):
     read = _awaited(requests.Read)
     read_many = _awaited(_read_many)
+    read_image = _awaited(requests.ReadImage)
     prepare = _awaited(requests.Prepare)
     read_prepared = _awaited(_read_prepared)
     check = _awaited(requests.Check)

@@ -82,6 +82,11 @@ class _Remote(Session):
         advice = "Start `gatewayd serve` and wait for its 'serving' line, or check the address"
         if not self.address.startswith("unix:"):
             advice = "Check the address, the authority (--tls-ca), and whether it needs a client certificate"
+        elif not os.environ.get("XDG_RUNTIME_DIR") and self.address == f"unix:{places.socket()}":
+            advice = (
+                "XDG_RUNTIME_DIR is not set here, as some runtimes drop it. If a daemon is running, "
+                "pass its socket with --address; if not, start `gatewayd serve`"
+            )
         return Refused(Reason.UNAVAILABLE, f"No gateway answers at {self.address}. {advice}. ({cause})")
 
 

@@ -99,8 +99,9 @@ class _Server:
         try:
             if not (tool := TOOLS.get(params.name)):
                 raise invalid(f"There is no tool {quoted(params.name)}.")
-            budget = budget_for(self._client_name, self._max_output_bytes)
-            return {"content": tool.call(self._loaded(), budget, params.arguments or {}), "isError": False}
+            gateway, budget = self._loaded(), budget_for(self._client_name, self._max_output_bytes)
+            gateway.client = self._client_name[: limits.ID_CHARS]
+            return {"content": tool.call(gateway, budget, params.arguments or {}), "isError": False}
         except Refused as refusal:
             advice = _TOKEN_ADVICE if refusal.reason is Reason.UNAUTHENTICATED else ""
             return {"content": text_content(f"{refusal}{advice}"), "isError": True}

@@ -2,27 +2,18 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
+import base64
 from collections.abc import Callable, Mapping, Sequence
-from itertools import accumulate
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
-from gatewayd.client.arguments import (
-    DEPTH,
-    GLOB,
-    Argument,
-    GrepOptions,
-    ListOptions,
-    ReadOptions,
-    VerifyOptions,
-    described,
-)
+from gatewayd.client.arguments import DEPTH, GLOB, Argument, described
 from gatewayd.display import printable, quoted
-from gatewayd.errors import Refused, invalid
+from gatewayd.errors import Reason, Refused, invalid
 from gatewayd.mcp.budget import Budget
 from gatewayd.mcp.protocol import Json
+from gatewayd.model import requests
 
 if TYPE_CHECKING:
     from gatewayd.client.methods import Methods
@@ -30,6 +21,7 @@ if TYPE_CHECKING:
 _FILE = Argument("file_path", str, "relative to the workspace, or absolute")
 _FOLDER = Argument("path", str, "a folder; default: the whole workspace")
 _TYPES = {str: "string", int: "integer", bool: "boolean", list: "array"}
+_IMAGE_NAMES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _CLIENTS_OWN = {"wait_for_previous"}
 """Gemini CLI adds this to every tool's schema, for its scheduler, and passes it on."""
 
@@ -38,7 +30,7 @@ class Tool(NamedTuple):
     description: str
     required: Sequence[Argument]
     optional: Sequence[Argument]
-    run: Callable[[Methods, Budget, dict[str, Any]], str]
+    run: Callable[[Methods, Budget, dict[str, Any]], str | list[Json]]
 
     def listing(self, name: str) -> Json:
         properties = {
@@ -62,7 +54,8 @@ class Tool(NamedTuple):
         for name, _, _ in self.required:
             if name not in arguments:
                 raise invalid(f"{name} is required.")
-        return text_content(self.run(gateway, budget, arguments))
+        answer = self.run(gateway, budget, arguments)
+        return text_content(answer) if isinstance(answer, str) else answer
 
 
 def text_content(text: str) -> list[Json]:
@@ -78,31 +71,57 @@ def _converted(name: str, value: object, kind: type) -> object:
 
 
 def _capped(budget: Budget, arguments: dict[str, Any]) -> dict[str, Any]:
-    return arguments | {"max_output_bytes": min(budget.bytes, arguments.get("max_output_bytes") or budget.bytes)}
+    size = min(budget.bytes, arguments.get("max_output_bytes") or budget.bytes)
+    return arguments | {"max_output_bytes": size, "max_output_lines": budget.lines}
 
 
-def _read_file(gateway: Methods, budget: Budget, arguments: dict[str, Any]) -> str:
-    return gateway.read(arguments.pop("file_path"), **_capped(budget, arguments)).render()
+def _read_file(gateway: Methods, budget: Budget, arguments: dict[str, Any]) -> str | list[Json]:
+    """A file's first bytes decide. Its name only says what to try first, which spares the log a refusal."""
+    path = arguments.pop("file_path")
+    if path.lower().endswith(_IMAGE_NAMES) and (image := _image(gateway, path)):
+        return image
+    try:
+        return gateway.read(path, **_capped(budget, arguments)).render()
+    except Refused as refusal:
+        if refusal.reason is Reason.BINARY and "read_image" in refusal.message and (image := _image(gateway, path)):
+            return image
+        raise
+
+
+def _image(gateway: Methods, path: str) -> list[Json] | None:
+    try:
+        image = gateway.read_image(path)
+    except Refused as refusal:
+        if refusal.reason is Reason.BINARY:
+            return None
+        raise
+    content = {"type": "image", "mimeType": image.media_type, "data": base64.b64encode(image.data).decode()}
+    return [*text_content(f"# mtime={image.mtime} sha256={image.sha256}\n"), content]
 
 
 def _read_files(gateway: Methods, budget: Budget, arguments: dict[str, Any]) -> str:
     if not (paths := arguments["paths"]):
         raise invalid("paths is empty.")
-    share = max(budget.bytes // len(paths), 16)
-    results = gateway.read_many([{"path": path, "max_output_bytes": share} for path in paths])
-    return "\n".join(
-        f"==> {printable(str(path))} <==\n" + (f"# {result}\n" if isinstance(result, Refused) else result.render())
-        for path, result in zip(paths, results, strict=True)
-    )
+    results = gateway.read_many(paths, max_output_bytes=budget.bytes, max_output_lines=budget.lines)
+    parts = []
+    for number, (path, result) in enumerate(zip(paths, results, strict=True)):
+        if not isinstance(result, Refused):
+            parts.append(f"==> {printable(path)} <==\n{result.render()}")
+        elif result.reason is Reason.REPLY_FULL:
+            left = f"the last {len(paths) - number} of the paths, from {quoted(path)} on"
+            parts.append(f"# The reply had no room for {left}. Ask again for them.\n")
+            break
+        else:
+            advice = result.message.replace("read_image", "read_file")
+            parts.append(f"==> {printable(path)[:200]} <==\n# {result.reason}: {advice}\n")
+    return "\n".join(parts)
 
 
 def _list_files(gateway: Methods, budget: Budget, arguments: dict[str, Any]) -> str:
-    result = gateway.list(**{"max_entries": 1000, **arguments})
-    sizes = list(accumulate(len(entry.path.encode()) + 2 for entry in result.entries))
-    if (fit := bisect_right(sizes, budget.bytes)) < len(sizes):
-        notice = f"Stopped after {fit} entries. Narrow path, glob or depth."
-        result = msgspec.structs.replace(result, entries=result.entries[:fit], notices=[notice])
-    return result.render()
+    most = arguments.pop("max_entries", None) or 1000
+    return gateway.list(
+        **arguments, max_entries=min(most, budget.lines or most), max_output_bytes=budget.bytes
+    ).render()
 
 
 def _search_files(gateway: Methods, budget: Budget, arguments: dict[str, Any]) -> str:
@@ -117,14 +136,15 @@ _LINES = (
     "Each line starts with its number and a tab. That gutter is not part of the file: leave it out when you quote or "
     "edit. Lines that start with '# ' before and after the text are notes from the reader, such as how to continue."
 )
-_MOST = Argument("max_entries", int, "1 to 50000; default 1000")
+_MOST = Argument("max_entries", int, "default 1000")
 
 TOOLS = {
     "read_file": Tool(
         f"Read a text file: all of it, a window of lines, or only the lines that match `pattern`. {_LINES} "
+        "A PNG, JPEG, GIF or WebP file comes back as an image. "
         "[masked:...] stands for a hidden credential; never write it back. A denial is final: do not work around it.",
         [_FILE],
-        list(described(ReadOptions)),
+        list(described(requests.Read)),
         _read_file,
     ),
     "read_files": Tool(
@@ -137,21 +157,21 @@ TOOLS = {
         "List files and folders, recursively unless `depth` is given. Folders end in '/'. Leaves out what the "
         "policy denies, and what git ignores unless `ignored` is true.",
         [],
-        [_FOLDER, GLOB, DEPTH, *(_MOST if each.name == _MOST.name else each for each in described(ListOptions))],
+        [_FOLDER, GLOB, DEPTH, *(_MOST if each.name == _MOST.name else each for each in described(requests.List))],
         _list_files,
     ),
     "search_files": Tool(
-        "Search the text of many files, line by line. Returns PATH:LINE:TEXT for each match; use read_file to see "
-        "what is around one. Leaves out what the policy denies, and what git ignores unless `ignored` is true.",
+        "Search the text of many files, line by line. Returns PATH:LINE:TEXT for each match, and PATH-LINE-TEXT for "
+        "context. Leaves out what the policy denies, and what git ignores unless `ignored` is true.",
         [Argument("pattern", str, "literal text, unless use_regex is true")],
-        [_FOLDER, GLOB, *described(GrepOptions)],
+        [_FOLDER, GLOB, *described(requests.Grep)],
         _search_files,
     ),
     "verify_file": Tool(
         "Before you change a file, ask whether it is still as you read it. fresh: it is. stale: read it again. "
         "unobserved: you have no complete, unmasked read of it. absent: it does not exist.",
         [_FILE],
-        list(described(VerifyOptions)),
+        list(described(requests.Verify)),
         _verify_file,
     ),
 }

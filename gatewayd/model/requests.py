@@ -14,6 +14,9 @@ from gatewayd.model import results
 
 R_co = TypeVar("R_co", covariant=True)
 StrPath = str | os.PathLike[str]
+_Context = Annotated[int | None, "lines around each match, 0 to 50"]
+_Ignored = Annotated[bool | None, "include .git/ and what .gitignore names"]
+_After = Annotated[str | None, "to go on from an answer that stopped: what it gave for this"]
 
 
 class Origin(Struct, frozen=True, gc=False):
@@ -41,6 +44,7 @@ class Matching(Request[R_co], frozen=True, kw_only=True):
     max_matches: Annotated[int | None, "1 to 2000; default 200"] = None
     encoding: Annotated[str | None, "for files without a BOM, such as windows-1252 or gbk; default UTF-8"] = None
     max_output_bytes: Annotated[int | None, "lowers the policy's cap on the reply"] = None
+    max_output_lines: int | None = None
 
 
 class Reading(Matching[R_co], frozen=True):
@@ -53,7 +57,8 @@ class Reading(Matching[R_co], frozen=True):
     start_column: Annotated[int | None, "1-based character in the first line, to continue a clipped line"] = None
     line_numbers: Annotated[bool | None, "number the lines; default true"] = None
     pattern: Annotated[str | None, "show only the lines that hold this text, inside the window if one is given"] = None
-    context_lines: Annotated[int | None, "lines around each match, 0 to 50"] = None
+    context_lines: _Context = None
+    full_base64: Annotated[bool | None, "in a notebook, do not shorten long Base64 runs"] = None
 
 
 class Read(Reading[results.ReadResult], frozen=True):
@@ -76,6 +81,15 @@ class ReadPrepared(Request[results.ReadResult], frozen=True):
 class ReadMany(Request[list[results.ReadResult | Refused]], frozen=True):
     operation = "read_many"
     reads: Sequence[Read] = ()
+    max_output_bytes: int | None = None
+    max_output_lines: int | None = None
+
+
+class ReadImage(Request[results.Image], frozen=True):
+    """A PNG, JPEG, GIF or WebP image, whole."""
+
+    operation = "read_image"
+    path: StrPath = ""
 
 
 class Check(Request[results.CheckResult], frozen=True):
@@ -83,9 +97,6 @@ class Check(Request[results.CheckResult], frozen=True):
 
     operation = "check"
     path: StrPath = ""
-
-
-_Ignored = Annotated[bool | None, "include .git/ and what .gitignore names"]
 
 
 class List(Request[results.ListResult], frozen=True):
@@ -97,6 +108,8 @@ class List(Request[results.ListResult], frozen=True):
     depth: int | None = None
     ignored: _Ignored = None
     max_entries: Annotated[int | None, "1 to 50000; default 10000"] = None
+    after: _After = None
+    max_output_bytes: int | None = None
 
 
 class Grep(Matching[results.GrepResult], frozen=True):
@@ -107,6 +120,9 @@ class Grep(Matching[results.GrepResult], frozen=True):
     path: StrPath = "."
     glob: str | None = None
     ignored: _Ignored = None
+    context_lines: _Context = None
+    files_only: Annotated[bool | None, "give only the paths of the files that match"] = None
+    after: _After = None
 
 
 class Verify(Request[results.VerifyResult], frozen=True):

@@ -1,5 +1,6 @@
 """What the methods return. `log` and `audit_seq` name the audit record; `render()` is the text for a model."""
 
+from collections.abc import Iterator
 from typing import Literal, Self
 
 from msgspec import Struct
@@ -36,6 +37,16 @@ class ReadResult(Struct, frozen=True):
     def render(self) -> str:
         digest = f" sha256={self.sha256}" if self.sha256 else ""
         return _with_notices(f"# mtime={self.mtime}{digest}\n{self.text}", self.notices)
+
+
+class Image(Struct, frozen=True):
+    data: bytes
+    media_type: str
+    path: str
+    sha256: str
+    mtime: str
+    log: str
+    audit_seq: int
 
 
 class Requirement(Struct, frozen=True):
@@ -78,6 +89,8 @@ class ListResult(Struct, frozen=True):
     entries: list[Entry]
     truncated: bool
     truncation: str | None
+    next_after: str | None
+    """Pass it as `after` to go on."""
     notices: list[str]
     log: str
     audit_seq: int
@@ -95,15 +108,37 @@ class Match(Struct, frozen=True, gc=False):
 
 class GrepResult(Struct, frozen=True):
     matches: list[Match]
+    context: list[Match]
+    """The lines around them."""
+    files: list[str]
     truncated: bool
     truncation: str | None
+    next_after: str | None
+    """Pass it as `after` to go on."""
+    unfinished: list[str]
+    """PATH:LINE for each file that was cut short to leave room for others, and that `next_after` is already past."""
     notices: list[str]
     log: str
     audit_seq: int
 
     def render(self) -> str:
-        rows = [f"{match.path}:{match.line}:{match.text}\n" for match in self.matches]
-        return _with_notices("".join(rows) or "# No line matches.\n", self.notices)
+        if self.context:
+            rows = list(self._in_groups())
+        else:
+            rows = [f"{match.path}:{match.line}:{match.text}\n" for match in self.matches]
+        text = "".join(rows) or "".join(f"{path}\n" for path in self.files)
+        return _with_notices(text or "# No line matches.\n", self.notices)
+
+    def _in_groups(self) -> Iterator[str]:
+        """As grep shows them: `-` marks a line of context, and `--` a gap."""
+        order = {path: number for number, path in enumerate(self.files)}
+        marked = [(each, ":") for each in self.matches] + [(each, "-") for each in self.context]
+        follows = None
+        for row, mark in sorted(marked, key=lambda pair: (order[pair[0].path], pair[0].line)):
+            if follows and follows != (row.path, row.line):
+                yield "--\n"
+            yield f"{row.path}{mark}{row.line}{mark}{row.text}\n"
+            follows = row.path, row.line + 1
 
 
 class VerifyResult(Struct, frozen=True):

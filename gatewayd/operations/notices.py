@@ -2,6 +2,7 @@
 
 from gatewayd.access.content import Content
 from gatewayd.display import quoted
+from gatewayd.operations.hints import pattern_hint
 from gatewayd.operations.query import Query
 from gatewayd.text.document import Document
 from gatewayd.text.page import Page
@@ -32,8 +33,11 @@ def about_read(query: Query, content: Content, document: Document, page: Page, f
         )
     elif page.next_line:
         column = f", start_column={page.next_column}" if page.next_column else ""
+        limit = (
+            count(query.max_lines, "line") if page.text.count(b"\n") >= query.max_lines - 1 else f"{query.cap} bytes"
+        )
         notices.append(
-            f"The output was cut at {query.cap} bytes; the file has {count(total, 'line')}. "
+            f"The output was cut at {limit}; the file has {count(total, 'line')}. "
             f"Continue with start_line={page.next_line}{column}."
         )
     elif not content.size:
@@ -43,6 +47,8 @@ def about_read(query: Query, content: Content, document: Document, page: Page, f
         notices.append(f"Line {first} is past the end: {subject} has {count(total, 'line')}.")
     elif query.pattern and not page.matches:
         notices.append("No line matches.")
+        if hint := pattern_hint(query.request.pattern or "", bool(query.request.use_regex)):
+            notices.append(hint)
     if page.excerpts:
         line, start = page.excerpts[0]
         notices.append(
@@ -53,6 +59,10 @@ def about_read(query: Query, content: Content, document: Document, page: Page, f
         notices.append(f"The policy serves only the first {content.end} of this file's {content.size} bytes.")
     if document.lossy:
         notices.append(undecodable("The file has", document.encoding.name))
+    if document.line_ending == "cr":
+        notices.append("The file's lines end in a bare CR, so they are shown, and searched, as one line.")
+    if document.shortened:
+        notices.append("Long Base64 runs are shortened; full_base64=true shows them. Never write this text back.")
     if content.masked:
         notices.append(
             "The file holds credentials, shown as [masked:<rule>]. That is not the file's text: never write it back."

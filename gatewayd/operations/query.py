@@ -41,11 +41,12 @@ def _paced(deadline: Deadline) -> Iterator[None]:
 class Search:
     """What reads and greps have in common."""
 
-    __slots__ = ("cap", "encoding", "max_matches", "pattern")
+    __slots__ = ("cap", "encoding", "max_lines", "max_matches", "pattern")
 
     def __init__(self, request: Matching[object], text: str | None, asker: Asker) -> None:
         policy_cap = asker.policy.spec.limits.max_output_bytes
         self.cap = min(bounded("max_output_bytes", request.max_output_bytes) or policy_cap, policy_cap)
+        self.max_lines = bounded("max_output_lines", request.max_output_lines) or limits.REPLY_BYTES
         self.max_matches = bounded("max_matches", request.max_matches, limits.MATCHES) or limits.DEFAULT_MATCHES
         self.encoding = decode.lookup(request.encoding[:64]) if request.encoding else decode.UTF8
         self.pattern: Pattern | None = None
@@ -57,10 +58,11 @@ class Search:
 
 
 class Query(Search):
-    __slots__ = ("column", "context", "first", "last", "numbered", "tail")
+    __slots__ = ("column", "context", "first", "last", "numbered", "request", "tail")
 
     def __init__(self, request: Reading[object], asker: Asker) -> None:
         super().__init__(request, request.pattern, asker)
+        self.request = request
         start, end = bounded("start_line", request.start_line), bounded("end_line", request.end_line)
         offset, limit = bounded("offset", request.offset), bounded("limit", request.limit)
         self.tail = bounded("tail", request.tail)
@@ -83,4 +85,4 @@ class Query(Search):
         return first, min(self.last or total_lines, total_lines)
 
     def span(self, first: int, last: int) -> Span:
-        return Span(first, last, self.column, self.cap, self.numbered)
+        return Span(first, last, self.column, self.cap, self.numbered, self.max_lines)

@@ -1,5 +1,7 @@
 """Reading one file or many, and judging a read without making it."""
 
+from msgspec.structs import replace
+
 from gatewayd import limits
 from gatewayd.access.asker import Asker, Attempt
 from gatewayd.access.authorize import Grant
@@ -12,12 +14,18 @@ from gatewayd.model.results import CheckResult, Prepared, ReadResult, Requiremen
 from gatewayd.operations import tickets
 from gatewayd.operations.call import Call, Pending, attempt_of
 from gatewayd.operations.notices import about_read
-from gatewayd.operations.query import Query
+from gatewayd.operations.query import Query, bounded
 from gatewayd.secrets.finding import marker
+from gatewayd.text.document import Document
+from gatewayd.text.notebook import Notebook
 from gatewayd.text.page import window
 from gatewayd.text.search import search
 
 _RESULT_BYTES = 256
+# What a batch's own cap allows for each result's heading and notices, and keeps back for each later read.
+_HEADING_LINES = 6
+_KEPT_BACK_BYTES = 1000
+_KEPT_BACK_LINES = 50
 
 
 def read(call: Call, attempt: Attempt, request: requests.Read, tag: bytes | None = None) -> Pending[ReadResult]:
@@ -44,7 +52,8 @@ def read(call: Call, attempt: Attempt, request: requests.Read, tag: bytes | None
 
 def _page(call: Call, attempt: Attempt, query: Query, target: Target) -> Pending[ReadResult]:
     content = target.content(query.encoding)
-    document = content.document()
+    shortens = target.found.path.endswith(".ipynb") and not query.request.full_base64
+    document = content.document(Notebook if shortens else Document)
     first, last = query.window(total := document.total_lines)
     if query.pattern:
         page = search(document, query.pattern, query.span(first, last), query.context, query.max_matches)
@@ -58,7 +67,7 @@ def _page(call: Call, attempt: Attempt, query: Query, target: Target) -> Pending
     masked = sum(page.text.count(marker(rule)) for rule in content.rules) if content.masked else 0
     digest, size, mtime = content.digest, content.size, timestamp(target.existing().stat.st_mtime_ns)
     session, path, shown = call.origin.session, target.found.path, target.grant.shown
-    counts = bool(session) and not (target.grant.host or query.pattern or document.lossy)
+    counts = bool(session) and not (target.grant.host or query.pattern or document.lossy or document.shortened)
     encoding, line_ending = document.encoding.name, document.line_ending
 
     def release(receipt: Receipt) -> ReadResult:
@@ -87,21 +96,22 @@ def read_many(call: Call, attempt: Attempt, request: requests.ReadMany) -> Pendi
     if len(request.reads) > limits.BATCH_READS:
         raise invalid(f"A batch holds at most {limits.BATCH_READS} reads; this one has {len(request.reads):,}.")
     items: list[Pending[ReadResult]] = []
-    size = 0
-    for item in request.reads:
+    size = lines = 0
+    for number, item in enumerate(request.reads, 1):
         own = attempt_of(item)
         own.call_id = own.call_id or request.call_id
         try:
             call.check_ids(own)
-            pending = read(call, own, item)
+            later = len(request.reads) - number
+            pending = read(call, own, _with_its_share(item, request, size, lines, later))
             # However large, the first result fits: no single reply is over the limit by more than its fields.
             if size and size + pending.size > limits.REPLY_BYTES:
-                message = f"The reply had no room left for {quoted(own.path or '')}. Ask again for it."
-                raise Refused(Reason.REPLY_FULL, message)
+                raise _no_room(item)
         except Refused as refusal:
-            pending = call.refuse(own, refusal)
+            pending = replace(call.refuse(own, refusal), size=_RESULT_BYTES + 2 * len(refusal.message.encode()))
         items.append(pending)
         size += pending.size
+        lines += _HEADING_LINES + (pending.events[0].lines or 0) * (2 if item.context_lines else 1)
 
     def release(receipt: Receipt) -> list[ReadResult | Refused]:
         outcomes: list[ReadResult | Refused] = []
@@ -113,6 +123,25 @@ def read_many(call: Call, attempt: Attempt, request: requests.ReadMany) -> Pendi
         return outcomes
 
     return Pending([item.events[0] for item in items] or [call.event(attempt)], release, size)
+
+
+def _with_its_share(item: requests.Read, batch: requests.ReadMany, size: int, lines: int, later: int) -> requests.Read:
+    """A read under what is left of its batch's caps, less a little for each later read, up to half."""
+    caps = {}
+    for name, used, least, kept_back in (
+        ("max_output_bytes", size, _RESULT_BYTES, _KEPT_BACK_BYTES),
+        ("max_output_lines", lines, _HEADING_LINES, _KEPT_BACK_LINES),
+    ):
+        if cap := bounded(name, getattr(batch, name)):
+            if used and cap - used < least:
+                raise _no_room(item)
+            share = cap - used - min(later * kept_back, (cap - used) // 2)
+            caps[name] = min(getattr(item, name) or share, share)
+    return replace(item, **caps) if caps else item
+
+
+def _no_room(item: requests.Read) -> Refused:
+    return Refused(Reason.REPLY_FULL, f"The reply had no room left for {quoted(str(item.path))}. Ask again for it.")
 
 
 def prepare(call: Call, attempt: Attempt, request: requests.Prepare) -> Pending[Prepared]:

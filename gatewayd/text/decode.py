@@ -9,8 +9,9 @@ import webencodings
 
 from gatewayd.display import quoted
 from gatewayd.errors import invalid
+from gatewayd.text import formats
 
-HEAD_BYTES = 16 * 1024
+HEAD_BYTES = 2 * formats.SNIFFED
 """How much of a file's start tells its encoding, and whether it is binary."""
 
 
@@ -29,7 +30,7 @@ class Encoding:
         return self if named is self._named else _encoding(named)
 
     def is_binary(self, head: bytes) -> bool:
-        return (self.to_utf8(head)[0] if self.wide else head).find(b"\0", 0, HEAD_BYTES // 2) >= 0
+        return formats.is_binary(self.to_utf8(head)[0] if self.wide else head)
 
     def encode(self, text: str) -> bytes:
         return self._codec.encode(text)[0]

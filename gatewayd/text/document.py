@@ -23,6 +23,8 @@ class Document:
 
     lossy = False
     """Whether any text so far had bytes that could not be decoded."""
+    shortened = False
+    """Whether any of the text that was asked for has been left out, as a `Notebook` does."""
     _held = (-1, b"")
 
     def __init__(
@@ -40,15 +42,17 @@ class Document:
         if not self._count:
             return
         last = blocks[self._count - 1]
-        newlines, crlfs, self._unfinished = last.newlines, last.crlfs_through, not last.ends_line
+        newlines, crs, crlfs, self._unfinished = last.newlines, last.crs_through, last.crlfs_through, not last.ends_line
         if capped:
             text = self._text(self._count - 1)
             newlines = text.count(b"\n")
-            crlfs = text.count(b"\r\n") + (blocks[self._count - 2].crlfs_through if self._count > 1 else 0)
+            before = blocks[self._count - 2] if self._count > 1 else None
+            crs = text.count(b"\r") + (before.crs_through if before else 0)
+            crlfs = text.count(b"\r\n") + (before.crlfs_through if before else 0)
             self._unfinished = not text.endswith(b"\n") if text else not last.starts_line
         self.total_lines = last.lines_before + newlines + self._unfinished
-        if crlfs:
-            self.line_ending = "crlf" if crlfs == last.lines_before + newlines else "mixed"
+        if crs:
+            self.line_ending = _line_ending(last.lines_before + newlines, crlfs, bare_crs=crs - crlfs)
 
     def chunks(self, first: int, last: int, column: int = 1) -> Iterator[tuple[int, bytes]]:
         """Valid UTF-8 from a column of line `first` to the end of line `last`, in pieces, each with its first line.
@@ -68,7 +72,7 @@ class Document:
             if line < first:
                 text, line = text[after_lines(text, first - line) :], first
             if skip:
-                text, skip = _without_characters(text, skip)
+                text, skip = without_characters(text, skip)
             if last <= block.lines_before + block.newlines and last < self.total_lines:
                 yield line, text[: after_lines(text, last - line + 1)]
                 return
@@ -113,6 +117,13 @@ class Document:
         return text
 
 
+def _line_ending(newlines: int, crlfs: int, bare_crs: int) -> str:
+    """A few bare CRs among many lines are part of the text."""
+    if bare_crs > newlines:
+        return "mixed" if newlines else "cr"
+    return "lf" if not crlfs else "crlf" if crlfs == newlines else "mixed"
+
+
 def _lines_through(block: Block) -> int:
     return block.lines_before + block.newlines
 
@@ -126,7 +137,7 @@ def after_lines(text: bytes, count: int) -> int:
     return start + len(stretch) - len(stretch.split(b"\n", count)[-1])
 
 
-def _without_characters(text: bytes, count: int) -> tuple[bytes, int]:
+def without_characters(text: bytes, count: int) -> tuple[bytes, int]:
     """`text` without the first `count` characters of its first line, and how many the line's next piece must drop."""
     line, newline, _ = text.partition(b"\n")
     if newline:

@@ -2,7 +2,7 @@
 
 import threading
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from functools import lru_cache
 from itertools import accumulate
@@ -22,13 +22,14 @@ _large_pages = threading.Lock()
 
 
 class Span(NamedTuple):
-    """The lines to show, from a column of the first, in at most `cap` bytes."""
+    """The lines to show, from a column of the first, in at most `cap` bytes and `max_lines` lines."""
 
     first: int
     last: int
     column: int
     cap: int
     numbered: bool
+    max_lines: int
 
 
 class Page(msgspec.Struct):
@@ -54,6 +55,10 @@ def without_cr(text: bytes) -> bytes:
 
 def window(document: Document, span: Span) -> Page:
     """As many whole lines as fit, or else as much of the first as does."""
+    if (beyond := span.first + span.max_lines) <= span.last:
+        page = window(document, span._replace(last=beyond - 1))
+        page.next_line = page.next_line or beyond
+        return page
     pieces = []
     size = 0
     for _, chunk in document.chunks(span.first, span.last, span.column):
@@ -66,7 +71,7 @@ def window(document: Document, span: Span) -> Page:
 
 
 def _page(text: bytes, span: Span) -> Page:
-    first, last, column, cap, numbered = span
+    first, last, column, cap, numbered, _ = span
     size = len(text)
     count = last - first + 1
     if size + count * gutter_bytes(last, numbered) <= cap:
@@ -83,6 +88,17 @@ def _page(text: bytes, span: Span) -> Page:
         raise too_small()
     text = _numbered(part + b"\n", first, 1) if numbered else part + b"\n"
     return Page(text, [(first, first)], first, column + len(part.decode()))
+
+
+def runs_of(lines: Iterable[int]) -> list[list[int]]:
+    """The first and last number of each run of consecutive lines."""
+    runs: list[list[int]] = []
+    for line in lines:
+        if runs and runs[-1][1] == line - 1:
+            runs[-1][1] = line
+        else:
+            runs.append([line, line])
+    return runs
 
 
 def gutter_bytes(widest: int, numbered: bool) -> int:

@@ -9,7 +9,7 @@ import stringzilla
 from gatewayd.limits import KIB, MIB
 from gatewayd.text.decode import whole_utf8
 from gatewayd.text.document import Document
-from gatewayd.text.page import Page, Span, gutter_bytes, too_small, without_cr
+from gatewayd.text.page import Page, Span, gutter_bytes, runs_of, too_small, without_cr
 from gatewayd.text.pattern import Pattern
 
 EXCERPT = 2 * KIB
@@ -73,7 +73,7 @@ def _row(line: int, text: bytes, place: int, width: int, passed: int, finished: 
 
 def search(document: Document, pattern: Pattern, span: Span, context: int, max_matches: int) -> Page:
     """Matching lines and their context, as many as fit."""
-    first, last, column, cap, numbered = span
+    first, last, column, cap, numbered, max_lines = span
     width = min(EXCERPT, cap - gutter_bytes(last, numbered) - 1)
     found = find_rows(document, pattern, first, last, column, width)
     hits: dict[int, Row] = {}
@@ -84,19 +84,19 @@ def search(document: Document, pattern: Pattern, span: Span, context: int, max_m
             break
     more = next(found, None) if size <= cap else None
     rows: list[Row] = []
-    ranges: list[list[int]] = []
-    size = next_line = 0
+    size = next_line = partings = 0
     # Context stops short of the first match that is left out, so that every match shown is counted.
-    for row in _with_context(document, hits, first, more.line - 1 if more else last, context, width):
-        joins = bool(ranges) and ranges[-1][1] == row.line - 1
-        size += len(row.text) + 1 + (3 if context and ranges and not joins else 0)
-        if size + (len(rows) + 1) * gutter_bytes(row.line, numbered) > cap:
+    for row in with_context(document, hits, first, more.line - 1 if more else last, context, width):
+        partings += bool(context and rows and rows[-1].line != row.line - 1)
+        size += len(row.text) + 1
+        gutters = (len(rows) + 1) * gutter_bytes(row.line, numbered)
+        if size + gutters + len(b"--\n") * partings > cap or len(rows) + partings >= max_lines:
             if not rows:
                 raise too_small()
             next_line = row.line
             break
         rows.append(row)
-        ranges[len(ranges) - joins :] = [[ranges[-1][0] if joins else row.line, row.line]]
+    ranges = runs_of(row.line for row in rows)
     return Page(
         _render(rows, numbered, {start for start, _ in ranges[1:]} if context else set()),
         ranges,
@@ -107,7 +107,7 @@ def search(document: Document, pattern: Pattern, span: Span, context: int, max_m
     )
 
 
-def _with_context(
+def with_context(
     document: Document, hits: dict[int, Row], first: int, last: int, context: int, width: int
 ) -> Iterator[Row]:
     if not context:

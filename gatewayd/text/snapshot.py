@@ -40,6 +40,7 @@ class Block(Struct, frozen=True, gc=False):
     fingerprint: bytes
     lines_before: int
     newlines: int
+    crs_through: int
     crlfs_through: int
     starts_line: bool
     ends_line: bool
@@ -100,13 +101,15 @@ def _cut(raw: bytes, encoding: Encoding) -> int:
 def _describe(raw: bytes, encoding: Encoding, last: Block | None) -> Block:
     text = encoding.to_utf8(raw)[0] if encoding.wide else raw
     start = last.end if last else 0
+    crs = stringzilla.count(text, b"\r") if b"\r" in text else 0
     return Block(
         start,
         start + len(raw),
         _fingerprint(raw),
         lines_before=last.lines_before + last.newlines if last else 0,
         newlines=stringzilla.count(text, b"\n"),
-        crlfs_through=(last.crlfs_through if last else 0) + (stringzilla.count(text, b"\r\n") if b"\r" in text else 0),
+        crs_through=(last.crs_through if last else 0) + crs,
+        crlfs_through=(last.crlfs_through if last else 0) + (stringzilla.count(text, b"\r\n") if crs else 0),
         starts_line=last is None or last.ends_line,
         ends_line=text.endswith(b"\n") or (last is None and text == BOM),
         ascii=not encoding.wide and raw.isascii(),

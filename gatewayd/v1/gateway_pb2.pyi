@@ -39,7 +39,7 @@ class Refusal(_message.Message):
     def __init__(self, reason: _Optional[str] = ..., message: _Optional[str] = ..., rule: _Optional[str] = ..., retry_after: _Optional[float] = ..., log: _Optional[str] = ..., audit_seq: _Optional[int] = ...) -> None: ...
 
 class ReadRequest(_message.Message):
-    __slots__ = ("path", "start_line", "end_line", "offset", "limit", "tail", "start_column", "pattern", "use_regex", "case_sensitive", "context_lines", "max_matches", "encoding", "line_numbers", "max_output_bytes", "session", "call_id", "on_behalf_of", "client")
+    __slots__ = ("path", "start_line", "end_line", "offset", "limit", "tail", "start_column", "pattern", "use_regex", "case_sensitive", "context_lines", "max_matches", "encoding", "line_numbers", "max_output_bytes", "max_output_lines", "full_base64", "session", "call_id", "on_behalf_of", "client")
     PATH_FIELD_NUMBER: _ClassVar[int]
     START_LINE_FIELD_NUMBER: _ClassVar[int]
     END_LINE_FIELD_NUMBER: _ClassVar[int]
@@ -55,6 +55,8 @@ class ReadRequest(_message.Message):
     ENCODING_FIELD_NUMBER: _ClassVar[int]
     LINE_NUMBERS_FIELD_NUMBER: _ClassVar[int]
     MAX_OUTPUT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MAX_OUTPUT_LINES_FIELD_NUMBER: _ClassVar[int]
+    FULL_BASE64_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     CALL_ID_FIELD_NUMBER: _ClassVar[int]
     ON_BEHALF_OF_FIELD_NUMBER: _ClassVar[int]
@@ -74,11 +76,13 @@ class ReadRequest(_message.Message):
     encoding: str
     line_numbers: bool
     max_output_bytes: int
+    max_output_lines: int
+    full_base64: bool
     session: str
     call_id: str
     on_behalf_of: str
     client: str
-    def __init__(self, path: _Optional[str] = ..., start_line: _Optional[int] = ..., end_line: _Optional[int] = ..., offset: _Optional[int] = ..., limit: _Optional[int] = ..., tail: _Optional[int] = ..., start_column: _Optional[int] = ..., pattern: _Optional[str] = ..., use_regex: _Optional[bool] = ..., case_sensitive: _Optional[bool] = ..., context_lines: _Optional[int] = ..., max_matches: _Optional[int] = ..., encoding: _Optional[str] = ..., line_numbers: _Optional[bool] = ..., max_output_bytes: _Optional[int] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ..., on_behalf_of: _Optional[str] = ..., client: _Optional[str] = ...) -> None: ...
+    def __init__(self, path: _Optional[str] = ..., start_line: _Optional[int] = ..., end_line: _Optional[int] = ..., offset: _Optional[int] = ..., limit: _Optional[int] = ..., tail: _Optional[int] = ..., start_column: _Optional[int] = ..., pattern: _Optional[str] = ..., use_regex: _Optional[bool] = ..., case_sensitive: _Optional[bool] = ..., context_lines: _Optional[int] = ..., max_matches: _Optional[int] = ..., encoding: _Optional[str] = ..., line_numbers: _Optional[bool] = ..., max_output_bytes: _Optional[int] = ..., max_output_lines: _Optional[int] = ..., full_base64: _Optional[bool] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ..., on_behalf_of: _Optional[str] = ..., client: _Optional[str] = ...) -> None: ...
 
 class ReadResponse(_message.Message):
     __slots__ = ("text", "path", "sha256", "mtime", "size", "total_lines", "encoding", "line_ending", "truncation", "next_line", "next_column", "matches", "masked", "observed", "notices", "log", "audit_seq")
@@ -119,18 +123,22 @@ class ReadResponse(_message.Message):
     def __init__(self, text: _Optional[str] = ..., path: _Optional[str] = ..., sha256: _Optional[str] = ..., mtime: _Optional[str] = ..., size: _Optional[int] = ..., total_lines: _Optional[int] = ..., encoding: _Optional[str] = ..., line_ending: _Optional[str] = ..., truncation: _Optional[_Union[Truncation, str]] = ..., next_line: _Optional[int] = ..., next_column: _Optional[int] = ..., matches: _Optional[_Iterable[int]] = ..., masked: _Optional[int] = ..., observed: _Optional[bool] = ..., notices: _Optional[_Iterable[str]] = ..., log: _Optional[str] = ..., audit_seq: _Optional[int] = ...) -> None: ...
 
 class ReadManyRequest(_message.Message):
-    __slots__ = ("reads", "session", "call_id", "on_behalf_of", "client")
+    __slots__ = ("reads", "max_output_bytes", "max_output_lines", "session", "call_id", "on_behalf_of", "client")
     READS_FIELD_NUMBER: _ClassVar[int]
+    MAX_OUTPUT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MAX_OUTPUT_LINES_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     CALL_ID_FIELD_NUMBER: _ClassVar[int]
     ON_BEHALF_OF_FIELD_NUMBER: _ClassVar[int]
     CLIENT_FIELD_NUMBER: _ClassVar[int]
     reads: _containers.RepeatedCompositeFieldContainer[ReadRequest]
+    max_output_bytes: int
+    max_output_lines: int
     session: str
     call_id: str
     on_behalf_of: str
     client: str
-    def __init__(self, reads: _Optional[_Iterable[_Union[ReadRequest, _Mapping]]] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ..., on_behalf_of: _Optional[str] = ..., client: _Optional[str] = ...) -> None: ...
+    def __init__(self, reads: _Optional[_Iterable[_Union[ReadRequest, _Mapping]]] = ..., max_output_bytes: _Optional[int] = ..., max_output_lines: _Optional[int] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ..., on_behalf_of: _Optional[str] = ..., client: _Optional[str] = ...) -> None: ...
 
 class ReadManyResponse(_message.Message):
     __slots__ = ("items",)
@@ -144,6 +152,24 @@ class ReadManyResponse(_message.Message):
     ITEMS_FIELD_NUMBER: _ClassVar[int]
     items: _containers.RepeatedCompositeFieldContainer[ReadManyResponse.Item]
     def __init__(self, items: _Optional[_Iterable[_Union[ReadManyResponse.Item, _Mapping]]] = ...) -> None: ...
+
+class ReadImageResponse(_message.Message):
+    __slots__ = ("data", "media_type", "path", "sha256", "mtime", "log", "audit_seq")
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    MEDIA_TYPE_FIELD_NUMBER: _ClassVar[int]
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    SHA256_FIELD_NUMBER: _ClassVar[int]
+    MTIME_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    AUDIT_SEQ_FIELD_NUMBER: _ClassVar[int]
+    data: bytes
+    media_type: str
+    path: str
+    sha256: str
+    mtime: str
+    log: str
+    audit_seq: int
+    def __init__(self, data: _Optional[bytes] = ..., media_type: _Optional[str] = ..., path: _Optional[str] = ..., sha256: _Optional[str] = ..., mtime: _Optional[str] = ..., log: _Optional[str] = ..., audit_seq: _Optional[int] = ...) -> None: ...
 
 class Requirement(_message.Message):
     __slots__ = ("capability", "path", "grant")
@@ -214,12 +240,14 @@ class CheckResponse(_message.Message):
     def __init__(self, allowed: _Optional[bool] = ..., rule: _Optional[str] = ..., path: _Optional[str] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., log: _Optional[str] = ..., audit_seq: _Optional[int] = ...) -> None: ...
 
 class ListRequest(_message.Message):
-    __slots__ = ("path", "glob", "depth", "ignored", "max_entries", "session", "call_id", "on_behalf_of", "client")
+    __slots__ = ("path", "glob", "depth", "ignored", "max_entries", "after", "max_output_bytes", "session", "call_id", "on_behalf_of", "client")
     PATH_FIELD_NUMBER: _ClassVar[int]
     GLOB_FIELD_NUMBER: _ClassVar[int]
     DEPTH_FIELD_NUMBER: _ClassVar[int]
     IGNORED_FIELD_NUMBER: _ClassVar[int]
     MAX_ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    AFTER_FIELD_NUMBER: _ClassVar[int]
+    MAX_OUTPUT_BYTES_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     CALL_ID_FIELD_NUMBER: _ClassVar[int]
     ON_BEHALF_OF_FIELD_NUMBER: _ClassVar[int]
@@ -229,14 +257,16 @@ class ListRequest(_message.Message):
     depth: int
     ignored: bool
     max_entries: int
+    after: str
+    max_output_bytes: int
     session: str
     call_id: str
     on_behalf_of: str
     client: str
-    def __init__(self, path: _Optional[str] = ..., glob: _Optional[str] = ..., depth: _Optional[int] = ..., ignored: _Optional[bool] = ..., max_entries: _Optional[int] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ..., on_behalf_of: _Optional[str] = ..., client: _Optional[str] = ...) -> None: ...
+    def __init__(self, path: _Optional[str] = ..., glob: _Optional[str] = ..., depth: _Optional[int] = ..., ignored: _Optional[bool] = ..., max_entries: _Optional[int] = ..., after: _Optional[str] = ..., max_output_bytes: _Optional[int] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ..., on_behalf_of: _Optional[str] = ..., client: _Optional[str] = ...) -> None: ...
 
 class ListResponse(_message.Message):
-    __slots__ = ("entries", "truncation", "notices", "log", "audit_seq")
+    __slots__ = ("entries", "truncation", "notices", "next_after", "log", "audit_seq")
     class Entry(_message.Message):
         __slots__ = ("path", "kind", "size", "mtime")
         PATH_FIELD_NUMBER: _ClassVar[int]
@@ -251,17 +281,19 @@ class ListResponse(_message.Message):
     ENTRIES_FIELD_NUMBER: _ClassVar[int]
     TRUNCATION_FIELD_NUMBER: _ClassVar[int]
     NOTICES_FIELD_NUMBER: _ClassVar[int]
+    NEXT_AFTER_FIELD_NUMBER: _ClassVar[int]
     LOG_FIELD_NUMBER: _ClassVar[int]
     AUDIT_SEQ_FIELD_NUMBER: _ClassVar[int]
     entries: _containers.RepeatedCompositeFieldContainer[ListResponse.Entry]
     truncation: Truncation
     notices: _containers.RepeatedScalarFieldContainer[str]
+    next_after: str
     log: str
     audit_seq: int
-    def __init__(self, entries: _Optional[_Iterable[_Union[ListResponse.Entry, _Mapping]]] = ..., truncation: _Optional[_Union[Truncation, str]] = ..., notices: _Optional[_Iterable[str]] = ..., log: _Optional[str] = ..., audit_seq: _Optional[int] = ...) -> None: ...
+    def __init__(self, entries: _Optional[_Iterable[_Union[ListResponse.Entry, _Mapping]]] = ..., truncation: _Optional[_Union[Truncation, str]] = ..., notices: _Optional[_Iterable[str]] = ..., next_after: _Optional[str] = ..., log: _Optional[str] = ..., audit_seq: _Optional[int] = ...) -> None: ...
 
 class GrepRequest(_message.Message):
-    __slots__ = ("pattern", "path", "glob", "ignored", "use_regex", "case_sensitive", "max_matches", "encoding", "max_output_bytes", "session", "call_id", "on_behalf_of", "client")
+    __slots__ = ("pattern", "path", "glob", "ignored", "use_regex", "case_sensitive", "max_matches", "encoding", "max_output_bytes", "max_output_lines", "context_lines", "files_only", "after", "session", "call_id", "on_behalf_of", "client")
     PATTERN_FIELD_NUMBER: _ClassVar[int]
     PATH_FIELD_NUMBER: _ClassVar[int]
     GLOB_FIELD_NUMBER: _ClassVar[int]
@@ -271,6 +303,10 @@ class GrepRequest(_message.Message):
     MAX_MATCHES_FIELD_NUMBER: _ClassVar[int]
     ENCODING_FIELD_NUMBER: _ClassVar[int]
     MAX_OUTPUT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MAX_OUTPUT_LINES_FIELD_NUMBER: _ClassVar[int]
+    CONTEXT_LINES_FIELD_NUMBER: _ClassVar[int]
+    FILES_ONLY_FIELD_NUMBER: _ClassVar[int]
+    AFTER_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     CALL_ID_FIELD_NUMBER: _ClassVar[int]
     ON_BEHALF_OF_FIELD_NUMBER: _ClassVar[int]
@@ -284,14 +320,18 @@ class GrepRequest(_message.Message):
     max_matches: int
     encoding: str
     max_output_bytes: int
+    max_output_lines: int
+    context_lines: int
+    files_only: bool
+    after: str
     session: str
     call_id: str
     on_behalf_of: str
     client: str
-    def __init__(self, pattern: _Optional[str] = ..., path: _Optional[str] = ..., glob: _Optional[str] = ..., ignored: _Optional[bool] = ..., use_regex: _Optional[bool] = ..., case_sensitive: _Optional[bool] = ..., max_matches: _Optional[int] = ..., encoding: _Optional[str] = ..., max_output_bytes: _Optional[int] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ..., on_behalf_of: _Optional[str] = ..., client: _Optional[str] = ...) -> None: ...
+    def __init__(self, pattern: _Optional[str] = ..., path: _Optional[str] = ..., glob: _Optional[str] = ..., ignored: _Optional[bool] = ..., use_regex: _Optional[bool] = ..., case_sensitive: _Optional[bool] = ..., max_matches: _Optional[int] = ..., encoding: _Optional[str] = ..., max_output_bytes: _Optional[int] = ..., max_output_lines: _Optional[int] = ..., context_lines: _Optional[int] = ..., files_only: _Optional[bool] = ..., after: _Optional[str] = ..., session: _Optional[str] = ..., call_id: _Optional[str] = ..., on_behalf_of: _Optional[str] = ..., client: _Optional[str] = ...) -> None: ...
 
 class GrepResponse(_message.Message):
-    __slots__ = ("matches", "truncation", "notices", "log", "audit_seq")
+    __slots__ = ("matches", "truncation", "notices", "next_after", "context", "files", "unfinished", "log", "audit_seq")
     class Match(_message.Message):
         __slots__ = ("path", "line", "text")
         PATH_FIELD_NUMBER: _ClassVar[int]
@@ -304,14 +344,22 @@ class GrepResponse(_message.Message):
     MATCHES_FIELD_NUMBER: _ClassVar[int]
     TRUNCATION_FIELD_NUMBER: _ClassVar[int]
     NOTICES_FIELD_NUMBER: _ClassVar[int]
+    NEXT_AFTER_FIELD_NUMBER: _ClassVar[int]
+    CONTEXT_FIELD_NUMBER: _ClassVar[int]
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    UNFINISHED_FIELD_NUMBER: _ClassVar[int]
     LOG_FIELD_NUMBER: _ClassVar[int]
     AUDIT_SEQ_FIELD_NUMBER: _ClassVar[int]
     matches: _containers.RepeatedCompositeFieldContainer[GrepResponse.Match]
     truncation: Truncation
     notices: _containers.RepeatedScalarFieldContainer[str]
+    next_after: str
+    context: _containers.RepeatedCompositeFieldContainer[GrepResponse.Match]
+    files: _containers.RepeatedScalarFieldContainer[str]
+    unfinished: _containers.RepeatedScalarFieldContainer[str]
     log: str
     audit_seq: int
-    def __init__(self, matches: _Optional[_Iterable[_Union[GrepResponse.Match, _Mapping]]] = ..., truncation: _Optional[_Union[Truncation, str]] = ..., notices: _Optional[_Iterable[str]] = ..., log: _Optional[str] = ..., audit_seq: _Optional[int] = ...) -> None: ...
+    def __init__(self, matches: _Optional[_Iterable[_Union[GrepResponse.Match, _Mapping]]] = ..., truncation: _Optional[_Union[Truncation, str]] = ..., notices: _Optional[_Iterable[str]] = ..., next_after: _Optional[str] = ..., context: _Optional[_Iterable[_Union[GrepResponse.Match, _Mapping]]] = ..., files: _Optional[_Iterable[str]] = ..., unfinished: _Optional[_Iterable[str]] = ..., log: _Optional[str] = ..., audit_seq: _Optional[int] = ...) -> None: ...
 
 class VerifyRequest(_message.Message):
     __slots__ = ("path", "expected_sha", "expected_mtime", "session", "call_id", "on_behalf_of", "client")
