@@ -161,6 +161,12 @@ def test_an_image_is_known_by_its_bytes(live):
         assert text_of(ask(call("read_file", file_path="pointer.png"))).endswith("1\ttext\n")
 
 
+def test_half_a_surrogate_pair_gets_a_refusal(live):
+    with speaking("--address", live.address) as ask:
+        for message in (call("read_file", file_path="\ud83d"), call("read_files", paths=["\ud83d"]), call("\ud83d")):
+            assert text_of(ask(message)).startswith("invalid_argument")
+
+
 def test_a_cancelled_read_does_not_count_as_shown(live):
     live.put("f")
     with speaking("--address", live.address) as ask:

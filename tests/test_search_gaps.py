@@ -124,7 +124,7 @@ def test_a_file_full_of_matches_leaves_room_for_the_others(live, gw):
 def test_a_slow_file_leaves_time_for_the_others(host):
     host.put("a.log", rows(600_000))
     host.put("z.py", "needle\n")
-    host.write_policy(secrets={"content": "allow"})
+    host.embed().read("z.py")  # So that the scanner's rules are compiled before the clock runs.
     chunks = Document.chunks
 
     def slowly(document, first, last, column=1):

@@ -5,6 +5,7 @@ tests drive it with the SDK's client. It asks a client for nothing, so a client'
 """
 
 import fcntl
+import json
 import os
 import threading
 from contextlib import suppress
@@ -70,10 +71,11 @@ class Message(msgspec.Struct):
 
 def parse(line: bytes) -> Message:
     try:
-        return msgspec.json.decode(line, type=Message)
+        # Unlike msgspec, json takes half a surrogate pair, so a model that sends one gets an answer.
+        return msgspec.convert(json.loads(line), Message)
     except msgspec.ValidationError as error:
         raise ProtocolError(INVALID_REQUEST, str(error)) from None
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise ProtocolError(PARSE_ERROR, str(error)) from None
 
 

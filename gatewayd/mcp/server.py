@@ -53,6 +53,7 @@ class _Server:
         self._replies = protocol.Replies()
         self._tools = [tool.listing(name) for name, tool in TOOLS.items()]
         self._client_name = ""
+        self._cancellations = 0
         self._gateway: Methods | None = None
         self._loading = threading.Lock()
 
@@ -71,6 +72,7 @@ class _Server:
         try:
             message = protocol.parse(line)
             if message.method == "notifications/cancelled":
+                self._cancellations += 1
                 self._forget_what_was_shown()
             elif message.method and message.id is not None:
                 self._request(message, message.method, protocol.params_of(message))
@@ -84,13 +86,16 @@ class _Server:
             if method == "tools/list":
                 self.workers.submit(self._loaded)
         elif self._gateway and params.name == "read_file" and not (params.arguments or {}).get("pattern"):
-            self._call(message, params)  # Quicker than the trip to a thread.
+            self._call(message, params, self._cancellations)  # Quicker than the trip to a thread.
         else:
-            self.workers.submit(self._call, message, params)
+            self.workers.submit(self._call, message, params, self._cancellations)
 
-    def _call(self, message: Message, params: Params) -> None:
+    def _call(self, message: Message, params: Params, earlier_cancellations: int) -> None:
         try:
-            self._replies.result(message, params, self._outcome(params))
+            outcome = self._outcome(params)
+            if self._cancellations != earlier_cancellations:
+                self._forget_what_was_shown()
+            self._replies.result(message, params, outcome)
         except Exception:
             traceback.print_exc()
             self._replies.error(message, ProtocolError(protocol.INTERNAL_ERROR, "Internal error"))

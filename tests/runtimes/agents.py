@@ -96,7 +96,8 @@ class Opencode(Agent):
 
     def point_at(self, url):
         options = {"baseURL": f"{url}/v1", "apiKey": "made-up"}
-        provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"scripted": {}}}
+        model = {"modalities": {"input": ["text", "image"], "output": ["text"]}}
+        provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"scripted": model}}
         write(self.home / ".config/opencode/opencode.json", json.dumps({"provider": {"scripted": provider}}))
         # With a plug-in it runs npm first, which would keep trying to reach a registry.
         self.environment = {"OPENCODE_DISABLE_MODELS_FETCH": "1", "npm_config_offline": "true"}

@@ -1,10 +1,13 @@
 """Real agents through MCP, the hook and `gatewayd run`. Start it with `make runtimes`."""
 
+import base64
 import os
 import re
 import shutil
 import socket
+import struct
 import subprocess
+import zlib
 from pathlib import Path
 
 import pytest
@@ -16,6 +19,12 @@ assert [name for _, name in socket.if_nameindex()] == ["lo"], "there must be no 
 INSTALLED = Path(os.environ["AGENTS"])
 NODE = Path(shutil.which("node")).resolve().parent
 DENIED, MASKED = random_text(24, seed=1), github_token(seed=2)
+
+
+def png():
+    """One grey pixel."""
+    chunks = [b"IHDR" + struct.pack(">IIB4x", 1, 1, 8), b"IDAT" + zlib.compress(b"\0\x80"), b"IEND"]
+    return b"\x89PNG\r\n\x1a\n" + b"".join((len(c) - 4).to_bytes(4) + c + zlib.crc32(c).to_bytes(4) for c in chunks)
 
 
 class Trial:
@@ -95,17 +104,20 @@ def test_mcp(trial):
     trial.agent.use_mcp()
     trial.host.put("short.txt", rows(5000).replace("row ", ""))
     trial.host.put("long.txt", rows(5000).replace("\n", ' "é"\t' * 20 + "\n"))
-    denied, masked, found, verdict, *long = trial.play(
+    trial.host.put("dot.png", png())
+    denied, masked, found, verdict, image, *long = trial.play(
         trial.mcp("read_file", file_path=".env", wait_for_previous=True),
         trial.mcp("read_file", file_path="settings.py"),
         trial.mcp("search_files", pattern="=", ignored=True),
         trial.mcp("verify_file", file_path="test_settings.py"),
+        trial.mcp("read_file", file_path="dot.png"),
         trial.mcp("read_file", file_path="short.txt"),
         trial.mcp("read_file", file_path="long.txt"),
         trial.mcp("read_files", paths=["short.txt", "long.txt"] * 100),
     )
     assert "denied" in denied and "[masked:" in masked and "settings.py:2:RETRIES" in found and "unobserved" in verdict
     assert not trial.leaked(DENIED) and not trial.leaked(MASKED)
+    assert "sha256=" in image and base64.b64encode(png()).decode() in trial.model.shown
     for result in long:
         assert "truncated" not in result
         numbers = re.findall(r"^ *(\d+)\t", result[: result.index("start_line=")], re.M)
