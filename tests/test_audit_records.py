@@ -55,7 +55,7 @@ def sandboxed():
         Access("read", **seen, path="a.py", resolved_path="/w/a.py", bytes=6, keyed_digest=keyed, masked=["github"]),
         Access("write", **seen, path="b.py", resolved_path="/w/b.py", count=3),
         Access("move", **seen, path="b.py", resolved_path="/w/b.py", to="c.py"),
-        Access("remove", **seen, path="d.py", resolved_path="/w/d.py"),
+        Access("remove", **seen, path="d.py", resolved_path=f"/{'long' * 900}/w/d.py"),
         Run("exit", **who, status=7),
         Run("run", **who, command=["true"]),
         Access("read_image", "granted", "mcp", client="editor", on_behalf_of="bob", path="i.png", unmasked=["aws"]),
@@ -141,7 +141,7 @@ def test_the_report_links_a_run_to_its_files(sandboxed, tmp_path):
     for anchor in set(re.findall('href="#(party-[0-9]+)"', runs)):
         files = page.partition(f'id="{anchor}"')[2].partition("</section>")[0]
         assert all(text in files for text in ("/w/a.py", "/w/b.py → c.py", "/w/d.py (removed)"))
-    assert runs.count("href") == 4 and not re.search("<script|\x1b|\u202e", page)
+    assert "long" * 30 not in page and runs.count("href") == 4 and not re.search("<script|\x1b|\u202e", page)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """A log over months: rotation, retention, wrong clocks, and an upgrade from the first release."""
 
 import json
+import os
 import shutil
 import time
 from hashlib import sha256
@@ -16,6 +17,7 @@ from gatewayd.audit.hand_overs import hand_over
 from gatewayd.audit.notes import Signer
 from gatewayd.audit.tools.filters import Filter, moment
 from gatewayd.audit.tools.prune import prune
+from gatewayd.audit.tools.pruned import read_trace
 from gatewayd.audit.tools.query import Reader
 from gatewayd.audit.tools.rotate import rotate_key
 from gatewayd.audit.tools.verify import verify
@@ -61,9 +63,14 @@ def test_a_state_of_the_first_release_goes_through_everything(host):
     assert host.audit("report", "--output", host.elsewhere / "report.html").returncode == 0
     assert len(host.audit("export", "--format", "ocsf").stdout.splitlines()) == 10
 
+    host.put("notes.txt", "one\ntwo\nthree\n")
+    traced = run("audit", "trace", "--workspace", host.work, "--state-dir", host.state, "--json", input="three")
+    assert len(json.loads(traced.stdout)["clear"]) == 5
+
     assert host.audit("rotate-key").returncode == 0
-    assert host.embed().list().log == day[0]["log"]
-    assert "removed 23 records" in host.audit("prune", "--before", "2025-04-01").stdout
+    assert "removed 8 records" in host.audit("prune", "--before", "2025-03-04").stdout
+    assert host.serve("--keep", "90d", "--audit-group", str(os.getgid())).list().log == day[0]["log"]
+    assert until(lambda: host.records(operation="prune"))[0]["records"] == 15
     assert host.audit("verify", *pinned).returncode == 0 and not list(host.state.glob("audit/*/*.unsigned"))
 
 
@@ -148,6 +155,9 @@ def test_pruning_with_two_keys_tells_all_that_it_did(host):
 
 
 def test_pruning_can_stop_at_any_step(host):
+    write_log(host.state, 10)
+    assert prune_before(host.state, "0s")[0].records
+    rotate_key(host.state, None, None)
     write_log(host.state, 20)
     for step in range(1, len(host.segments()) + 2):
         shutil.copytree(host.state, state := host.elsewhere / str(step))
@@ -166,3 +176,18 @@ def test_readers_see_no_damage_while_segments_go(host):
     assert verify(host.state, advance=prune_now).ok and len(host.segments()) == 1
     write_log(host.state)
     assert list(Reader(host.state, Filter(), pytest.fail, prune_now).lines()) and len(host.segments()) == 1
+
+
+def test_verify_follows_a_rotation_and_a_pruning_that_begin_while_it_runs(host):
+    write_log(host.state)
+    begun = []
+
+    def overtaken(*arguments):
+        if not begun:
+            begun.append(rotate_key(host.state, None, None))
+            with mock.patch("os.fsync", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+                prune_before(host.state, "0s")
+        return read_trace(*arguments)
+
+    with mock.patch("gatewayd.audit.tools.verify.read_trace", overtaken):
+        assert verify(host.state).ok and list(host.state.glob("audit/*/*.pruning"))

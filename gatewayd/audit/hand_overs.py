@@ -34,8 +34,9 @@ class HandOvers:
                     self.notes[found[1], Verifier.parse(found[2]).text] = text
 
     @classmethod
-    def kept_in(cls, audit: Path) -> "HandOvers":
-        return cls(path.read_text("utf-8", "replace") for path in sorted(audit.glob("keys/*.note")))
+    def beside(cls, log_folder: Path) -> "HandOvers":
+        paths = sorted(log_folder.absolute().parent.glob("keys/*.note"))
+        return cls(path.read_text("utf-8", "replace") for path in paths)
 
     def onward(self, *keys: str) -> set[str]:
         """These keys, and all that they were handed over to, in any number of steps."""

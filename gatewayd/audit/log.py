@@ -105,7 +105,7 @@ class Log:
         """Sign with this key from the next segment on. Raises `Unusable` unless the log was handed over to it."""
         old, new = self._header.key if self._header else self._signer.verifier.text, signer.verifier.text
         if old != new:
-            if new not in HandOvers.kept_in(self._folder.parent).onward(old):
+            if new not in HandOvers.beside(self._folder).onward(old):
                 raise Unusable("another key signs it")
             self._news.append(RotateKey("rotate_key", old, new))
             self._leave_segment()

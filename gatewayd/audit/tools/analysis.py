@@ -18,8 +18,13 @@ _SOURCE = "read_json(?, format = 'newline_delimited', columns = ?, ignore_errors
 
 
 @contextmanager
-def database(lines: Iterable[bytes], names: Iterable[str] = COLUMNS) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A private database whose table `audit` holds these columns of these records. It can reach no file or network."""
+def database(
+    lines: Iterable[bytes], names: Iterable[str] = COLUMNS, selection: str = "*"
+) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A private database whose table `audit` holds these columns of these records. It can reach no file or network.
+
+    `selection` is an SQL select list that may replace columns as they are loaded.
+    """
     settings: dict[str, str | bool | int | float | list[str]] = {
         "autoinstall_known_extensions": False,
         "memory_limit": f"{MEMORY_BYTES}B",
@@ -28,14 +33,16 @@ def database(lines: Iterable[bytes], names: Iterable[str] = COLUMNS) -> Iterator
     with tempfile.TemporaryDirectory(prefix="gatewayd-") as folder:
         try:
             with duckdb.connect(config={**settings, "temp_directory": folder}) as db:
-                _load(db, iter(lines), {name: COLUMNS[name] for name in names}, Path(folder, "part"))
+                _load(db, iter(lines), {name: COLUMNS[name] for name in names}, selection, Path(folder, "part"))
                 db.execute("SET enable_external_access = false")
                 yield db
         except duckdb.Error as error:
             raise SetupError(str(error)) from None
 
 
-def _load(db: duckdb.DuckDBPyConnection, lines: Iterator[bytes], types: dict[str, str], part: Path) -> None:
+def _load(
+    db: duckdb.DuckDBPyConnection, lines: Iterator[bytes], types: dict[str, str], selection: str, part: Path
+) -> None:
     columns = ", ".join(f'"{name}" {kind}' for name, kind in types.items())
     db.execute(f"CREATE TABLE audit ({columns})")
     size = _LOAD_BYTES
@@ -45,4 +52,4 @@ def _load(db: duckdb.DuckDBPyConnection, lines: Iterator[bytes], types: dict[str
             for line in lines:
                 if (size := size + file.write(line + b"\n")) >= _LOAD_BYTES:
                     break
-        db.execute(f"INSERT INTO audit FROM {_SOURCE}", [str(part), types])
+        db.execute(f"INSERT INTO audit SELECT {selection} FROM {_SOURCE}", [str(part), types])

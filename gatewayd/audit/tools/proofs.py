@@ -64,7 +64,7 @@ def prove(last: Segment, seq: int) -> Proof:
     lines, tree = chain(home.records(), rest), Tree(header.first, header.edge)
     tree.extend(islice(lines, seq - header.first))
     record = next(lines, b"").decode(errors="replace")
-    notes = list(HandOvers.kept_in(last.path.absolute().parent.parent).notes.values())
+    notes = list(HandOvers.beside(last.path.parent).notes.values())
     proof = Proof(record, seq, inclusion_path(tree, lines, last.head.size), last.header.checkpoint(last.head), notes)
     try:
         proof.check([last.header.key])

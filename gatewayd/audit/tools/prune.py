@@ -67,7 +67,7 @@ def prune(
 def _entitled(folder: Path, key: str, signers: Sequence[Signer]) -> Signer:
     if folder.stat().st_uid != os.geteuid():
         raise SetupError("run this as the log's owner, who must be able to read the note that it leaves")
-    keys = HandOvers.kept_in(folder.absolute().parent).onward(key)
+    keys = HandOvers.beside(folder).onward(key)
     if signer := next((each for each in signers if each.verifier.text in keys), None):
         return signer
     raise SetupError("it is signed by another key; give that --signing-key too")

@@ -47,18 +47,20 @@ def leaving_trace(folder: Path, pruned: Pruned, signer: Signer) -> Iterator[None
 
 
 def read_trace(folder: Path, log: str, keys: Iterable[str]) -> Pruned | None:
-    """The furthest pruning of a log. Raises `Damage` unless one of these keys signed each trace."""
-    verifiers, traces = [Verifier.parse(key) for key in keys], []
+    """The furthest pruning of a log. Raises `Damage` unless one of these keys signed it."""
+    traces = []
     # In this order, because a name goes only once the note is there.
     for path in (*folder.glob("*.pruning"), *folder.glob(FILE)):
         try:
-            pruned, signature = _from_note(path, log) if path.name == FILE else _from_name(path, log)
-            if not any(verifier.signed(pruned.text(), signature) for verifier in verifiers):
-                raise ValueError
+            traces.append((*(_from_note if path.name == FILE else _from_name)(path, log), path))
         except (ValueError, OSError):
-            raise Damage(path, 1, "not a note of pruning signed by this log's key") from None
-        traces.append(pruned)
-    return max(traces, default=None)
+            raise Damage(path, 1, "not a note of pruning") from None
+    if not traces:
+        return None
+    pruned, signature, path = max(traces)
+    if not any(Verifier.parse(key).signed(pruned.text(), signature) for key in keys):
+        raise Damage(path, 1, "not a note of pruning signed by this log's key")
+    return pruned
 
 
 def _from_note(path: Path, log: str) -> tuple[Pruned, bytes]:

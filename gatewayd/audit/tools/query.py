@@ -52,7 +52,7 @@ class Reader:
                 header = Segment(segments_in(folder)[0]).header
                 if not header or not header.first or self._wanted.exact.get("log", header.log) != header.log:
                     continue
-                pruned = read_trace(folder, header.log, HandOvers.kept_in(folder.absolute().parent).onward(header.key))
+                pruned = read_trace(folder, header.log, HandOvers.beside(folder).onward(header.key))
                 if not pruned or pruned.size < header.first:
                     yield f"log {header.log}: its records before number {header.first} are not here"
                 elif self._wanted.since <= (pruned.newest or pruned.time):

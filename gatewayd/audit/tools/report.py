@@ -22,6 +22,9 @@ _COLUMNS = (
     "host", "lines", "bytes", "masked", "unmasked", "count", "command", "network", "status", "policy", "policies",
     "result", "problems",
 )  # fmt: skip
+# An agent could otherwise fill the page, and memory, with long paths. The hash keeps different ones apart.
+_SHORT = "if(strlen({0}) > 300, {0}[:100] || '…' || md5({0})[:8] || '…' || {0}[-100:], {0}) AS {0}"
+_SHORTENED = "* REPLACE ({})".format(", ".join(map(_SHORT.format, ("path", "resolved_path", '"to"'))))
 
 # A grep's records for its files are releases, not requests. A folded record stands for `count` of them.
 _VIEWS = """
@@ -136,7 +139,7 @@ class Party(NamedTuple):
 
 
 def render(lines: Iterable[bytes], verified: Report, gaps: Sequence[str]) -> str:
-    with database(lines, _COLUMNS) as db:
+    with database(lines, _COLUMNS, _SHORTENED) as db:
         db.execute(_VIEWS)
         db.execute(_SESSIONS)
         first, last, granted, refused = db.sql(

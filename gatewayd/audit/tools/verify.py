@@ -69,7 +69,7 @@ def verify(
     problems = [problem for log in logs for problem in log.problems]
     # 5. The key is one that the auditor trusts, or was handed over from one.
     for log in logs:
-        if keys and log.key and log.key not in HandOvers.kept_in(Path(log.folder).absolute().parent).onward(*keys):
+        if keys and log.key and log.key not in HandOvers.beside(Path(log.folder)).onward(*keys):
             problems.append(f"{log.folder}: signed by {log.key}, not by a pinned key")
     if not problems and not any(log.size for log in logs):
         problems.append(f"{folder}: nothing in it is signed")
@@ -98,8 +98,12 @@ def verify_log(
 ) -> LogReport:
     """Checks 1 to 4 and 6, on a log's segments or, without `whole`, on its first few."""
     while True:
+        hand_overs = HandOvers.beside(folder)
         try:
-            return _LogCheck(folder, kept).run(paths, whole, advance)
+            report = _LogCheck(folder, kept, hand_overs).run(paths, whole, advance)
+            # Unless the key was rotated meanwhile, and has signed something that was met here.
+            if not report.problems or HandOvers.beside(folder).notes == hand_overs.notes:
+                return report
         except FileNotFoundError:
             # Pruned just now, if the trace that is read next time round says so.
             before, paths = paths, segments_in(folder)
@@ -121,10 +125,10 @@ def _archive_problems(logs: Sequence[LogReport]) -> Iterator[str]:
 
 
 class _LogCheck:
-    def __init__(self, folder: Path, kept: Sequence[Note]) -> None:
+    def __init__(self, folder: Path, kept: Sequence[Note], hand_overs: HandOvers) -> None:
         self._folder = folder
         self._kept = sorted(((Checkpoint.parse(note.text), note) for note in kept), key=lambda each: each[0].size)
-        self._hand_overs = HandOvers.kept_in(folder.absolute().parent)
+        self._hand_overs = hand_overs
         self._report = LogReport(str(folder))
         self._before: Checked | None = None
         """The previous segment, if it was sound."""
