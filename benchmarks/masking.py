@@ -1,102 +1,87 @@
-"""How many kinds of made-up credential are masked, and how many ordinary files are. Give it folders to survey."""
+"""How many credentials are masked, how many look-alikes, and how many files of the folders that you give it.
 
-import base64
-import json
-import random
-import shutil
-import string
+detect-secrets is measured too, if it is installed.
+"""
+
+import importlib.util
 import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
 
-from cryptography.hazmat.primitives import serialization as form
-from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
-
-from benchmarks.inputs import STDLIB
-from benchmarks.rig import PROGRAM, Rig, output
-from gatewayd import Gateway
+from benchmarks.masking_sets import cases
+from gatewayd import places
+from gatewayd.deadline import Deadline
+from gatewayd.secrets import stream
+from gatewayd.secrets.scanner import Detection, Scanner
 
 SAMPLES = 20
-chance = random.Random(5)
+ROUNDS = 5
+scanner = Scanner(places.rule_cache())
 
 
-def text(length, alphabet=string.ascii_letters + string.digits):
-    return "".join(chance.choices(alphabet, k=length))
+def scan(data, by_name=True):
+    return scanner.scan(data, Detection(by_name), Deadline(600))
 
 
-def hexa(length):
-    return text(length, "0123456789abcdef")
+def gatewayd_shows(case):
+    return b"".join(stream.masked([case.text.encode()], scan)).decode()
 
 
-def digits(length):
-    return text(length, "123456789")
+def detect_secrets_shows(case):
+    """It masks nothing, so it is credited with the whole file if it reports anything there."""
+    from detect_secrets import SecretsCollection
+    from detect_secrets.settings import default_settings
+
+    with tempfile.TemporaryDirectory() as folder, default_settings() as settings:
+        # This filter asks providers whether a key is live.
+        settings.disable_filters("detect_secrets.filters.common.is_ignored_due_to_verification_policies")
+        (path := Path(folder, case.name)).write_text(case.text, "utf-8")
+        found = SecretsCollection()
+        found.scan_file(str(path))
+    return "" if any(True for _ in found) else case.text
 
 
-def b64(data):
-    return base64.urlsafe_b64encode(data.encode()).decode().rstrip("=")
+def measure_set(name, tool, shows):
+    credentials = [case for sample in range(SAMPLES) for case in cases(f"{name}-credentials", sample)]
+    lookalikes = [case for sample in range(SAMPLES) for case in cases(f"{name}-lookalikes", sample)]
+    missed = Counter(case.name for case in credentials if case.shown_in(shows(case)))
+    wrong = Counter(case.name for case in lookalikes if shows(case) != case.text)
+    print(
+        f"{name}, {tool}: {1 - missed.total() / len(credentials):.1%} of {len(credentials) // SAMPLES} credentials,",
+        f"{wrong.total() / len(lookalikes):.1%} of {len(lookalikes) // SAMPLES} look-alikes",
+    )
+    if shows is gatewayd_shows:
+        print(f"  missed, in {SAMPLES} samples: {dict(missed)}\n  wrongly masked: {dict(wrong)}")
 
 
-def pem(key, layout):
-    return key.private_bytes(form.Encoding.PEM, layout, form.NoEncryption()).decode()
+def measure_tree(folder):
+    """Every text file counts as ordinary source, whatever its name and its folder."""
+    paths = [path for path in Path(folder).rglob("*") if path.is_file() and not path.is_symlink()]
+    texts = {path: data for path in paths if b"\0" not in (data := path.read_bytes())[:8192]}
+    masked = {path: findings for path, data in texts.items() if (findings := scan(data))}
+    without, with_names = (min(times) for times in zip(*(_seconds(texts) for _ in range(ROUNDS)), strict=True))
+    print(
+        f"{folder}: {len(masked)} of {len(texts):,} text files are masked, {1000 * len(masked) / len(texts):.1f} in",
+        f"1,000. Names add {with_names / without - 1:.0%} to the scan's processor time.",
+    )
+    for path, findings in masked.items():
+        print(f"  {path.relative_to(folder)}: {', '.join(sorted({finding.rule for finding in findings}))}")
 
 
-# Each kind's line as people write it, with {} for the secret part, and what makes that part.
-KINDS = {
-    "GitHub classic token": ('value = "ghp_{}"', lambda: text(36)),
-    "GitHub fine-grained token": ('value = "github_pat_{}"', lambda: f"11{text(20)}_{text(59)}"),
-    "GitHub OAuth token": ('value = "gho_{}"', lambda: text(36)),
-    "GitLab token": ('value = "glpat-{}"', lambda: text(20)),
-    "Slack bot token": ('value = "xoxb-{}"', lambda: f"{digits(12)}-{digits(13)}-{text(24)}"),
-    "Slack webhook": ("https://hooks.slack.com/services/{}", lambda: f"T{digits(8)}/B{digits(10)}/{text(24)}"),
-    "Stripe key": ('value = "sk_live_{}"', lambda: text(24)),
-    "OpenAI key": ('value = "sk-proj-{}"', lambda: f"{text(74)}T3BlbkFJ{text(74)}"),
-    "Anthropic key": ('value = "sk-ant-api03-{}AA"', lambda: text(93)),
-    "Google API key": ('value = "AIza{}"', lambda: f"Sy{text(33)}"),
-    "AWS secret key": ("aws_secret_access_key = {}", lambda: text(40)),
-    "Azure storage key": ("AccountName=files;AccountKey={}==;", lambda: text(86)),
-    "npm token": ('value = "npm_{}"', lambda: text(36)),
-    "PyPI token": ('value = "pypi-AgEIcHlwaS5vcmc{}"', lambda: text(140)),
-    "Hugging Face token": ('value = "hf_{}"', lambda: text(34, string.ascii_letters)),
-    "SendGrid key": ('value = "SG.{}"', lambda: f"{text(22)}.{text(43)}"),
-    "DigitalOcean token": ('value = "dop_v1_{}"', lambda: hexa(64)),
-    "Shopify token": ('value = "shpat_{}"', lambda: hexa(32)),
-    "Vault token": ('value = "hvs.{}"', lambda: text(95)),
-    "Datadog key": ('DATADOG_API_KEY = "{}"', lambda: hexa(32)),
-    "Telegram bot token": ('TELEGRAM_TOKEN = "{}"', lambda: f"{digits(10)}:AA{text(33)}"),
-    "JWT": (
-        "Authorization: Bearer {}",
-        lambda: ".".join([b64('{"alg":"HS256","typ":"JWT"}'), b64(json.dumps({"sub": text(12)})), text(43)]),
-    ),
-    "password in a PostgreSQL URL": ("postgres://app:{}@db.internal/app", lambda: text(12)),
-    "password in an HTTPS URL": ("https://deploy:{}@git.internal/app.git", lambda: text(12)),
-    "password in a Redis URL": ("redis://:{}@cache.internal:6379", lambda: text(12)),
-    "RSA key": ("{}", lambda: pem(rsa.generate_private_key(65537, 2048), form.PrivateFormat.TraditionalOpenSSL)),
-    "EC key": ("{}", lambda: pem(ec.generate_private_key(ec.SECP256R1()), form.PrivateFormat.PKCS8)),
-    "OpenSSH key": ("{}", lambda: pem(ed25519.Ed25519PrivateKey.generate(), form.PrivateFormat.OpenSSH)),
-    "token in Base64": ("data: {}", lambda: base64.b64encode(f"ghp_{text(36)}".encode()).decode()),
-    "plain password": ('password = "{}"', lambda: text(12)),
-    "key of no known provider": ('SECRET_KEY = "{}"', lambda: hexa(40)),
-}
-
-
-def caught(rig):
-    """A sample counts if no 8 characters in a row of its secret part are shown."""
-    with Gateway(workspace=rig.work, state_dir=rig.top / "state") as gateway:
-        for kind, (line, make) in KINDS.items():
-            hidden = 0
-            for _ in range(SAMPLES):
-                (rig.work / "settings.txt").write_text(f"first\n{line.format(secret := make())}\n(last)\n")
-                shown = gateway.read("settings.txt").text
-                hidden += not any(secret[n : n + 8] in shown for n in range(len(secret) - 7))
-            yield kind, hidden
+def _seconds(texts):
+    for by_name in (False, True):
+        start = time.process_time()
+        for data in texts.values():
+            scan(data, by_name)
+        yield time.process_time() - start
 
 
 if __name__ == "__main__":
-    with Rig() as rig:
-        counts = dict(caught(rig))
-        print(f"{list(counts.values()).count(SAMPLES)} of {len(counts)} kinds were masked in all {SAMPLES} samples")
-        print(*(f"  {kind}: {count}" for kind, count in counts.items() if count < SAMPLES), sep="\n")
-        shutil.copytree(STDLIB, rig.top / "stdlib", ignore=shutil.ignore_patterns("site-packages", "__pycache__"))
-        for folder in (rig.top / "stdlib", *sys.argv[1:]):
-            found = json.loads(output(PROGRAM, "policy", "exposure", "--workspace", folder, "--json"))
-            masked, files = len(found["credentials"]), len(found["readable"])
-            print(f"{folder}: {masked} of {files:,} text files are masked, {1000 * masked / files:.1f} in 1,000")
-            print(*(f"  {each['path']}: {', '.join(each['rules'])}" for each in found["credentials"]), sep="\n")
+    for name in ("tuning", "held-out"):
+        measure_set(name, "gatewayd", gatewayd_shows)
+    if importlib.util.find_spec("detect_secrets"):
+        measure_set("held-out", "detect-secrets", detect_secrets_shows)
+    for folder in sys.argv[1:]:
+        measure_tree(folder)

@@ -24,15 +24,15 @@ class Reading(NamedTuple):
     spans: list[Span]
 
 
-_LINE = re.compile(rb"((?:[^\n\\&]|\\++[^nr\n]|&(?!#(?:10|xA);))*+)(?:\\++[nr]?|&#\w+;|\n|\Z)(?:\\+n)?")
-_BASE64_RUN = re.compile(rb"\\+t|((?:[A-Za-z0-9+/=]|\\+/|\\+u00(?:2[bBfF]|3[dD]))+)")
-_KEY_END = re.compile(rb"-{4} ?END|Private-MAC")
+_LINE = re.compile(rb"((?:[^\n\\&]|\\++[^nr\n]|&(?!#(?:10|xA);))*+)(?:\\++[nr]?|&#\w+;|\n|\Z)(?:\\{1,8}n)?")
+_BASE64_RUN = re.compile(rb"\\{1,8}t|((?:[A-Za-z0-9+/=]|\\{1,8}(?:/|u00(?:2[bBfF]|3[dD])))++)")
+_KEY_END = re.compile(rb"-{4} ?(?:END|BEGIN (?:CERT|PUBLIC))|Private-MAC")
 _KEY_HEADER = re.compile(rb"Proc-Type:|DEK-Info:|Version:|Comment:")
 _AFTER_LAST_RUN = b" \t\r\"'`,;+.)\\}"
 _LINES_WITHOUT_BODY = 4
 
 
-def key_block(data: bytes, at: int, _: Kind | None) -> Reading:
+def key_block(data: bytes, at: int, _: Kind) -> Reading:
     """One span for each line of a key's body, whatever stands around it: quotes, comment signs, a log's times."""
     in_diff = data[max(0, at - 200) : at].rpartition(b"\n")[2].startswith(b"+")
     spans: list[Span] = []
@@ -54,11 +54,11 @@ def key_block(data: bytes, at: int, _: Kind | None) -> Reading:
                 spans.append(runs[-1])
         spans += body
         after_body = bool(body) or (after_body and not runs)
-        strays = 0 if body else strays + 1
+        strays = 0 if body or data.find(b"PRIVATE KEY", start, end) >= 0 else strays + 1
         if closing or strays > _LINES_WITHOUT_BODY:
             break
     real = any(not data.startswith(b"GWMASK", start) and stop - start >= 16 for start, stop in spans)
-    return Reading(end if spans else at, spans if real else [])
+    return Reading(end, spans if real else [])
 
 
 def _is_body(run: bytes, *, alone: bool) -> bool:
@@ -85,7 +85,7 @@ def _is_last_line(text: bytes, *, closes: bool, alone: bool) -> bool:
 _PRIVATE_NUMBER = re.compile(rb"""(?:"(?:[dpqk]|d[pq]|qi)\\?" ?: ?\\?"|<(?:[DPQ]|D[PQ]|InverseQ)>)([\w+/=-]{20,})""")
 
 
-def private_numbers(data: bytes, at: int, _: Kind | None) -> Reading:
+def private_numbers(data: bytes, at: int, _: Kind) -> Reading:
     """The private members of a JSON Web Key, or of an XML key."""
     start = max(0, at - 4096)
     start += data[start:at].rfind(b"{") + 1
@@ -99,7 +99,7 @@ def private_numbers(data: bytes, at: int, _: Kind | None) -> Reading:
 _COOKIE = re.compile(rb"""([\w.-]+)=([^\s;"'\\,]*)(?:; ?)?""")
 
 
-def cookies(data: bytes, at: int, _: Kind | None) -> Reading:
+def cookies(data: bytes, at: int, _: Kind) -> Reading:
     spans = []
     limit = at + REACH
     while cookie := _COOKIE.match(data, at, limit):
@@ -112,7 +112,7 @@ def cookies(data: bytes, at: int, _: Kind | None) -> Reading:
 _ITEM = re.compile(rb"""[ \t]*[\[,]\s*["']([^"'\n]*)["']|\r?\n[+-]?[ \t]*- ["']?([^\s"']+)["']?(?=\r?\n|\Z)""")
 
 
-def items(data: bytes, at: int, kind: Kind | None) -> Reading:
+def items(data: bytes, at: int, kind: Kind) -> Reading:
     """Only random items count: a list of `secrets` more often holds their names."""
     spans = []
     limit = at + REACH
@@ -129,7 +129,7 @@ _SQL_CELL = re.compile(rb"(?:^|,)\s*(?:N?'((?:[^']|'')*+)'|(?:\([^()]*+\)|[^,])*
 _TABLE_ROW = re.compile(rb"\n([^\r\n]*)\r?")
 
 
-def columns(data: bytes, at: int, _: Kind | None) -> Reading:
+def columns(data: bytes, at: int, _: Kind) -> Reading:
     """The cells under a heading that names a credential: in SQL's INSERT, CSV and Markdown."""
     limit = at + REACH
     if insert := _SQL_COLUMNS.match(data, at, limit):
@@ -164,42 +164,34 @@ def _table_cells(row: bytes, delimiter: bytes) -> Iterator[Span]:
         yield (start, at) if start >= 0 else (0, 0)
 
 
-_SECTION = re.compile(rb"""^([+-]?[ \t-]*+)"?(data|stringData)"?: ?\{?\r?$""", re.MULTILINE)
-_ENTRY = re.compile(rb"""\n[+-]?[ \t]*+(?:"?([\w.-]+)"?:[ \t]+)?["']?([^\s"']*)(["']?,?[ \t]*(?:#.*)?\r?$)?.*""", re.M)
-_INDENT = re.compile(rb"\n[+-]?[ \t]*")
+_OBJECT_EDGE = re.compile(rb'\n\+?---|\n[ +"-]*+(?:apiVersion"?:|kind"?: *["\']?Secret)')
+_SECTION = re.compile(rb"""\n([+-]?[ \t-]*+)"?(data|stringData)"?: ?\{?\r?(?=\n)""")
+_ENTRY = re.compile(
+    rb"""\n(?P<indent>[+-]?[ \t]*+)(?:"?(?P<name>[\w.-]++)"?:[ \t]++)?"""
+    rb"""(?:["']?(?P<value>[^\s"']++)["']?,?[ \t]*+(?:#.*)?\r?(?![^\n])|.*)"""
+)
 
 
-def kubernetes_secret(data: bytes, at: int, _: Kind | None) -> Reading:
-    """Everything under `data` and `stringData` of a Secret, whatever it is called."""
-    start = max(0, at - REACH)
-    # A reference to a Secret, or another object of a list, is not this one.
-    start = _object_start(data, start, at)
-    end = _OBJECT_EDGE.search(data, at, at + REACH)
-    stop = end.start() if end else at + REACH
+def kubernetes_secret(data: bytes, at: int, _: Kind) -> Reading:
+    """Everything under `data` and `stringData` of a Secret, whatever it is called. `at` is at its `kind`."""
+    line = data.rfind(b"\n", max(0, at - 200), at) + 1
+    indent = len(data[line:at].removesuffix(b'"'))
+    floor = max(0, line - REACH)
+    start = max(floor, *(data.rfind(edge, floor, line) for edge in (b"\n---", b"kind:", b'kind":')))
+    edge = _OBJECT_EDGE.search(data, at, at + REACH)
+    stop = edge.start() if edge else at + REACH
     spans = []
-    for section in _SECTION.finditer(data, start, stop):
+    # In a mere reference to a Secret, `kind` is indented further than any `data`.
+    for section in (each for each in _SECTION.finditer(data, start, stop) if len(each[1]) == indent):
         place = section.end()
-        while (entry := _ENTRY.match(data, place, stop)) and _depth(data, place) > len(section[1]):
+        while (entry := _ENTRY.match(data, place, stop)) and len(entry["indent"]) > indent:
             place = entry.end()
-            if entry[3] is not None and not judge.listed("harmless_entries")(entry[1] or b""):
-                encoded = section[2] == b"data"
-                if _is_encoded_credential(entry[2]) if encoded else judge.is_credential(entry[2], Kind.CHOSEN):
-                    spans.append(entry.span(2))
+            value = entry["value"]
+            if not value or judge.listed("harmless_entries")(entry["name"] or b""):
+                continue
+            if _is_encoded_credential(value) if section[2] == b"data" else judge.is_credential(value, Kind.CHOSEN):
+                spans.append(entry.span("value"))
     return Reading(at, spans)
-
-
-_OBJECT_EDGE = re.compile(rb'\n[+]?---|\bapiVersion"?:|kind"?: *"?Secret')
-
-
-def _object_start(data: bytes, start: int, at: int) -> int:
-    return max(
-        start, *(data.rfind(edge, start, at - len(b'kind": "')) for edge in (b"\n---", b"apiVersion", b"Secret\n"))
-    )
-
-
-def _depth(data: bytes, line_break: int) -> int:
-    indent = _INDENT.match(data, line_break)
-    return len(indent[0]) - 1 if indent else 0
 
 
 def _is_encoded_credential(value: bytes) -> bool:
@@ -211,7 +203,7 @@ def _is_encoded_credential(value: bytes) -> bool:
     return False
 
 
-READERS: dict[str, Callable[[bytes, int, Kind | None], Reading]] = {
+READERS: dict[str, Callable[[bytes, int, Kind], Reading]] = {
     "key block": key_block,
     "private numbers": private_numbers,
     "cookies": cookies,

@@ -2,7 +2,7 @@
 
 import binascii
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from itertools import accumulate
 
@@ -57,12 +57,13 @@ def in_base64(data: bytes, ends: list[int], find: Callable[[bytes], list[Finding
     found_blocks: list[list[Span]] = []
     for end in ends:
         done = found_blocks[-1][-1][1] if found_blocks else 0
-        if end >= done and (end > done or not done):
+        if end > done:
             found_blocks.append(_block(data, end, done))
     texts = [b"".join(data[a:b] for a, b in block).translate(_STANDARD, b"=") for block in found_blocks]
     # A block may start with something else, such as a URL's path, so each of the four alignments is tried.
     decoded = [_decoded(text[shift:]) for text in texts for shift in range(4)]
     starts = [0, *accumulate(map(len, decoded))]
+    line_starts = [[0, *accumulate(b - a for a, b in block)] for block in found_blocks]
     masked_whole = set()
     plain = b"".join(decoded).replace(b"\0", b"\n")
     for start, end, rule, bare in find(plain):
@@ -72,7 +73,8 @@ def in_base64(data: bytes, ends: list[int], find: Callable[[bytes], list[Finding
         block, shift = divmod(number, 4)
         if len(texts[block]) > _MASKED_WHOLE:
             first, last = (start - starts[number]) // 3 * 4 + shift, (end - starts[number] + 2) // 3 * 4 + shift
-            yield from (Finding(*span, rule, bare) for span in _part(found_blocks[block], first, last))
+            spans = _part(found_blocks[block], line_starts[block], first, last)
+            yield from (Finding(*span, rule, bare) for span in spans)
         elif block not in masked_whole:
             masked_whole.add(block)
             yield from (Finding(*span, rule, bare) for span in found_blocks[block])
@@ -114,9 +116,8 @@ def _run_start(data: bytes, end: int, floor: int) -> int:
     return start + (start < end and data.startswith(b"\\n", start - 1))
 
 
-def _part(lines: list[Span], first: int, last: int) -> Iterator[Span]:
+def _part(lines: list[Span], line_starts: list[int], first: int, last: int) -> Iterator[Span]:
     """Where the characters from `first` up to `last` of a block stand."""
-    for start, end in lines:
-        if first < end - start and last > 0:
-            yield start + max(0, first), min(end, start + last)
-        first, last = first - (end - start), last - (end - start)
+    for number in range(bisect_right(line_starts, first) - 1, min(len(lines), bisect_left(line_starts, last))):
+        start, end = lines[number]
+        yield start + max(0, first - line_starts[number]), min(end, start + last - line_starts[number])

@@ -10,19 +10,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote_to_bytes
 
 import re2
 
 from gatewayd.secrets import blocks, judge, literals, rules
+from gatewayd.secrets.blocks import Span
 from gatewayd.secrets.finding import Finding
 from gatewayd.secrets.judge import Kind
+from gatewayd.secrets.literals import Literal
 from gatewayd.secrets.triggers import Triggers
 
 _LONGEST_MATCH = 2048
 _PART = re.compile(r"\{([a-z_][a-z ]*)\}")
-_IDENTIFIER = re.compile(rb"[A-Za-z_]\w*")
-_PERCENT_ENCODED = re.compile(rb"(?:[^%]|%[2-7][0-9A-F])+")
+_REPEATS = 3
 
 
 @dataclass(frozen=True)
@@ -91,43 +91,41 @@ class Forms:
         return findings, encoded
 
 
-def _apply(form: _Form, data: bytes, groups: dict[str, blocks.Span]) -> tuple[int, list[Finding]]:
+def _apply(form: _Form, data: bytes, groups: dict[str, Span]) -> tuple[int, list[Finding]]:
     """How far the form has read, and what it found."""
     at = next(groups[key][0] for key in ("value", "quoted", "bare", "at") if key in groups)
-    kind, name = form.accept, None
-    if "name" in groups:
-        name = literals.name_start(data, groups["name"][0])
-        kind = judge.kind_of(data[name : groups["name"][1]])
-        if kind is None:
-            return at, []
-        if kind is Kind.WEAK and literals.in_query(data, name):
-            kind = Kind.TOKEN
+    name = literals.name_start(data, groups["name"][0]) if "name" in groups else None
+    kind = form.accept or Kind.TOKEN if name is None else _kind_of_name(form, data, name, groups["name"][1])
+    if kind is None:
+        return at, []
     rule = form.rule or ("password" if kind in (Kind.PASSWORD, Kind.CHOSEN) else "secret")
     if form.read:
         end, spans = blocks.READERS[form.read](data, at, kind)
         return end, [Finding(*span, rule) for span in spans]
 
     if "value" in groups:
-        literal: literals.Literal | None = literals.Literal(*groups["value"])
+        literal: Literal | None = Literal(*groups["value"])
     else:
         literal = literals.quoted(data, at) if "quoted" in groups else literals.bare(data, at, name)
-    if literal is None or kind is None:
+    if literal is None:
         return at, []
     value = data[literal.start : literal.end]
-    context = {key: data[slice(*groups[key])] for key in ("user", "host") if key in groups}
-    if form.loosely and kind is Kind.PASSWORD:
-        kind = Kind.CHOSEN
-    if "host" in context and judge.listed("public_key_hosts")(context["host"]) and "user" not in context:
-        return at, []
-    if value == context.get("user") or ("host" in context and judge.listed("example_hosts")(context["host"])):
-        kind = Kind.TOKEN
-    if "user" in context:
-        value = unquote_to_bytes(value) if _PERCENT_ENCODED.fullmatch(value) else value
-    if (literal.may_be_code and _is_code(value)) or not judge.is_credential(value, kind):
-        return at, []
-    return literal.end, [Finding(literal.start, literal.end, rule)]
+    if kind is Kind.PASSWORD and literal.in_environment and value.isalpha() and value.islower():
+        kind = Kind.ANYTHING
+    if "user" in groups or "host" in groups:
+        user, host = (data[slice(*groups[key])] if key in groups else None for key in ("user", "host"))
+        is_found = judge.is_credential_in_url(value, kind, user, host or b"")
+    else:
+        is_found = not (literal.may_be_code and judge.is_variable(value)) and judge.is_credential(value, kind)
+    if is_found:
+        return literal.end, [Finding(literal.start, literal.end, rule)]
+    # What is no credential may still hold one, as a URL does. But a text that only repeats a name is read once.
+    repeats = name is not None and value.lower().count(data[slice(*groups["name"])].lower()) > _REPEATS
+    return literal.end if repeats else at, []
 
 
-def _is_code(value: bytes) -> bool:
-    """Whether a literal without quotes is rather a variable, such as `password2`."""
-    return bool(_IDENTIFIER.fullmatch(value)) and judge.has_common_word(value) and not judge.is_random(value)
+def _kind_of_name(form: _Form, data: bytes, start: int, end: int) -> Kind | None:
+    kind = judge.kind_of(data[start:end])
+    if kind is Kind.WEAK and literals.in_query(data, start):
+        return Kind.TOKEN
+    return Kind.CHOSEN if kind is Kind.PASSWORD and form.loosely else kind

@@ -8,6 +8,7 @@ from contextlib import suppress
 from enum import Enum
 from functools import cache, lru_cache
 from itertools import pairwise
+from urllib.parse import unquote_to_bytes
 
 from gatewayd.secrets import rules
 
@@ -30,6 +31,9 @@ _RUNS = re.compile(rb"[A-Za-z0-9]+")
 _HEX = re.compile(rb"(?:0x)?(?:[0-9a-f-]{12,}|[0-9A-F-]{12,})")
 _LICENCE = re.compile(rb"[A-Z0-9]{4,6}(?:-[A-Z0-9]{4,6}){3,}")
 _SYMBOL = re.compile(rb"[!@#$%^&*?+~=]")
+_IDENTIFIER = re.compile(rb"[A-Za-z_]\w*")
+_CHOSEN_NUMBER = re.compile(rb"(?<!\d)(?!(?:16|32|64|128|256|384|512)(?!\d))\d\d")
+_PERCENT_ENCODED = re.compile(rb"(?:[^%]|%[2-7][0-9A-F])+")
 _TEXT = re.compile(rb"[ -~]{6,}\n?")
 _LEET = bytes.maketrans(b"@430$1", b"aaeosi")
 _DIGIT = re.compile(rb"\d")
@@ -39,7 +43,7 @@ _LETTERS_AND_DIGITS = (string.ascii_letters + string.digits).encode()
 _RESOURCE_NAME = re.compile(rb"[a-z0-9]+(?:[-_.:][a-z0-9]+)+")
 _PASSPHRASE = re.compile(
     rb"[A-Za-z][a-z]{2,11}(?:[-_.][A-Za-z][a-z]{2,11}){2,}|[a-z]{3,12}(?: [a-z]{3,12}){3,7}|(?:[A-Z][a-z]{2,11}){3,}"
-    rb"|[a-z]{8,40}"
+    rb"|(?!.*(?:pass|secret))[a-z]{12,40}"
 )
 # Whether a literal is random shows in its first bytes, which bounds the work for each.
 _JUDGED_BYTES = 256
@@ -85,7 +89,7 @@ def kind_of(name: bytes) -> Kind | None:
         for kind, ending in lists.classes:
             if ending.search(joined):
                 return kind if kind is None or end == len(words) else Kind.TOKEN
-        if not name.isupper() or lists.not_suffix.fullmatch(words[end - 1]):
+        if lists.not_suffix.fullmatch(words[end - 1]):
             break
     return None
 
@@ -112,6 +116,15 @@ def is_credential(value: bytes, kind: Kind) -> bool:
 _SHORTEST = {Kind.ANYTHING: 4, Kind.PASSWORD: 6, Kind.CHOSEN: 7, Kind.SECRET: 8, Kind.TOKEN: 12, Kind.WEAK: 20}
 
 
+def is_credential_in_url(value: bytes, kind: Kind, user: bytes | None, host: bytes) -> bool:
+    """`value` is the password of `user`, or else stands in the user's place."""
+    if user is None and listed("public_key_hosts")(host):
+        return False
+    if value == user or listed("example_hosts")(host):
+        kind = Kind.TOKEN
+    return is_credential(unquote_to_bytes(value) if _PERCENT_ENCODED.fullmatch(value) else value, kind)
+
+
 def is_placeholder(token: bytes) -> bool:
     """For a token whose shape is right, such as sk_live_yourKeyHere."""
     return b"xxxxxxxx" in token.lower() or b"EXAMPLE" in token or _share_of_words(token) > 0.75
@@ -129,7 +142,14 @@ def _is_only_words(text: bytes) -> bool:
     return all(word.isdigit() or _is_common(word.lower()) for word in _WORDS.findall(text)) and not _SYMBOL.search(text)
 
 
-def has_common_word(value: bytes) -> bool:
+def is_variable(value: bytes) -> bool:
+    """Whether a literal without quotes is rather a name in code, such as `password2` or `base64Token`."""
+    if not _IDENTIFIER.fullmatch(value) or _CHOSEN_NUMBER.search(value):
+        return False
+    return _has_common_word(value) and not is_random(value)
+
+
+def _has_common_word(value: bytes) -> bool:
     return any(len(word) > 2 and _is_common(word.lower()) for word in _WORDS.findall(value[:_JUDGED_BYTES]))
 
 
@@ -141,22 +161,32 @@ def _is_chosen(value: bytes, kind: Kind) -> bool:
     """Whether a person could have made it up as a password."""
     words = [word.lower() for word in _WORDS.findall(value) if not word.isdigit()]
     digit, symbol = _DIGIT.search(value), _SYMBOL.search(value)
-    if not words:
+    if not words or len(value.translate(None, _LETTERS_AND_DIGITS)) > 0.6 * len(value):
         return value.isdigit() and kind in (Kind.ANYTHING, Kind.PASSWORD)
     if not _lists().placeholders.isdisjoint(words) and not _is_jumbled(value):
         return False
     if _is_common(value.translate(_LEET)):
         return False
-    if all(map(_is_common, words)):
+    common = list(filter(_is_common, words))
+    if len(common) == len(words):
         # "Password123!" is dressed up to pass a password rule, so somebody uses it.
         return bool(digit and symbol and not value.islower() and b" " not in value)
     if kind is Kind.ANYTHING:
         return True
     if b" " not in value and (digit or (symbol and value.isascii() and (kind is Kind.PASSWORD or not value.islower()))):
-        return kind is Kind.PASSWORD or not (_RESOURCE_NAME.fullmatch(value) and has_common_word(value))
-    if value.isalpha() and len(value) >= 8 and _is_jumbled(value):
+        if not _RESOURCE_NAME.fullmatch(value):
+            return True
+        # Is it "db-creds-v2" or "blue_heron42"?
+        if kind is Kind.PASSWORD:
+            return bool(_CHOSEN_NUMBER.search(value)) or not common
+        return bool(_CHOSEN_NUMBER.search(value)) and not common
+    if len(value) >= 8 and b" " not in value and value.isascii() and len(words) > 2 and _share_of_words(value) < 0.5:
         return True
-    return kind is Kind.PASSWORD and _PASSPHRASE.fullmatch(value) is not None and not has_common_word(value)
+    if not _PASSPHRASE.fullmatch(value) or any(map(kind_of, common)):
+        return False
+    if kind is not Kind.PASSWORD:
+        return len(words) > 3 and not common
+    return 3 * len(common) < len(words) and (len(words) > 3 or min(map(len, words)) > 3)
 
 
 def is_random(value: bytes) -> bool:
@@ -168,6 +198,8 @@ def is_random(value: bytes) -> bool:
     longest = max(_RUNS.findall(value), key=len, default=b"")
     if len(longest) >= 16 and not longest.isdigit() and (_HEX.fullmatch(longest) or _share_of_words(longest) < 0.5):
         return not _is_patterned(longest)
+    if _RESOURCE_NAME.fullmatch(value) and value != longest and _has_common_word(value):
+        return False
     return len(value) >= 12 and (len(longest) >= 6 or len(value) >= 32) and _is_jumbled(value)
 
 
@@ -176,7 +208,7 @@ def _is_jumbled(value: bytes) -> bool:
     words = _WORDS.findall(value)
     changes = len(words) - len(_RUNS.findall(value))
     odd = changes >= max(3, len(value) // 10) or (len(value) >= 16 and max(map(len, words), default=0) >= 12)
-    odd |= len(value) >= 32 and len(set(value.translate(None, _LETTERS_AND_DIGITS))) >= 10
+    odd |= len(value) >= 32 and len(set(value.translate(None, _LETTERS_AND_DIGITS))) >= 6
     return (
         odd
         and len(value.translate(None, _NOT_LETTERS)) > 3

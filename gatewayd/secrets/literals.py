@@ -8,7 +8,7 @@ LONGEST = 8192
 """No more than this is read of one literal."""
 
 _OPENING = re.compile(rb"""\"\"\"|'''|\\*["'`]|&quot;""")
-_NAME_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
+_NAME_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./-"
 _LONGEST_NAME = 80
 # What may stand before a name on a line that holds nothing but one setting.
 _SETTING = re.compile(rb"[ \t#+>-]*(?:(?:export|set|env|arg|-e|--env) +)?(?:\xef\xbb\xbf|\xff)?", re.IGNORECASE)
@@ -17,6 +17,8 @@ _TO_BLANK = re.compile(rb"""(?:(?![;&][A-Za-z][A-Za-z_ ]{2,30}=)\S)+""")
 _PHRASE = re.compile(rb"[a-z]+(?: [a-z]+)+(?=\r?$)", re.MULTILINE)
 _IN_QUERY = re.compile(rb"""[^\s&#"'`<>\\),;\]]+""")
 _IN_TEXT = re.compile(rb"""(?:(?![&,][A-Za-z_][\w.-]{2,30}[=:]|&quot;|&amp;|</)[^\s"'`;\\]|\\/)+""")
+# The dash of ${NAME:-default}, and the prefixes of Laravel and Spring.
+_NOT_PART_OF_IT = re.compile(rb"(?<=:)-|base64:|\{noop\}")
 _PUNCTUATION = re.compile(rb"[(){}\[\],<>|]")
 
 
@@ -25,12 +27,17 @@ class Literal(NamedTuple):
     end: int
     may_be_code: bool = False
     """It has no quotes, and stands where an expression could."""
+    in_environment: bool = False
+    """It has no quotes, and is given to a name in capitals as shells and compose files do it."""
 
 
 def quoted(data: bytes, at: int) -> Literal | None:
     """The content of the string that opens at `at`, if it closes on that line."""
     opening = _OPENING.match(data, at, at + 16)
-    content = opening and _content(opening[0]).match(data, opening.end(), at + LONGEST)
+    if not opening:
+        return None
+    prefix = _NOT_PART_OF_IT.match(data, opening.end())
+    content = _content(opening[0]).match(data, (prefix or opening).end(), at + LONGEST)
     return Literal(*content.span(1)) if content else None
 
 
@@ -38,7 +45,7 @@ def quoted(data: bytes, at: int) -> Literal | None:
 def _content(quote: bytes) -> re.Pattern[bytes]:
     closing = re.escape(quote)
     # A quote before a letter opens a string. Then what seemed to be a string is the code between two.
-    return re.compile(rb"((?:(?!%b|\\+n%b)(?:[^\\\n]|\\.?))*+)(?:\\+n)?%b(?!\w)" % (closing, closing, closing))
+    return re.compile(rb"((?:(?!%b|\\{1,8}n%b)(?:[^\\\n]|\\.?))*+)(?:\\{1,8}n)?%b(?!\w)" % (closing, closing, closing))
 
 
 def name_start(data: bytes, within: int) -> int:
@@ -53,26 +60,30 @@ def in_query(data: bytes, name: int) -> bool:
     return data.endswith((b"?", b"&", b"&amp;"), 0, name)
 
 
-def bare(data: bytes, at: int, name: int | None) -> Literal | None:
+def bare(data: bytes, at: int, name: int | None) -> Literal:
     """The literal without quotes at `at`. `name` is where its name starts, if it has one."""
-    limit = at + LONGEST
+
+    def read(pattern: re.Pattern[bytes]) -> bytes:
+        found = pattern.match(data, at, at + LONGEST)
+        return found[0] if found else b""
+
+    lead = b"" if name is None else data[name:at]
+    in_shell = lead.isupper() and lead.endswith(b"=") and b" " not in lead
+    at += len(read(_NOT_PART_OF_IT))
     if name is not None and in_query(data, name):
-        found = _IN_QUERY.match(data, at, limit)
-        return Literal(*found.span()) if found else None
-    is_setting = name is not None and _starts_line(data, name)
-    found = (is_setting and (_PHRASE.match(data, at, limit) or _TO_BLANK.match(data, at, limit))) or _IN_TEXT.match(
-        data, at, limit
+        return Literal(at, at + len(read(_IN_QUERY)))
+    if name is not None and _starts_line(data, name):
+        value = (read(_PHRASE) or read(_TO_BLANK)).rstrip(b",;\"'`\\")
+    else:
+        value = read(_IN_TEXT).rstrip(b",.")
+        if (mark := _PUNCTUATION.search(value)) and (b"." in lead or not lead.endswith(b"=")):
+            # Minified code looks as random as any password.
+            value = b"" if mark[0] in b"([{<|" else value[: mark.start()]
+        in_shell &= not value.endswith((b")", b"}", b"]"))
+    value = value if in_shell else _without_closers(value)
+    return Literal(
+        at, at + len(value), name is not None and not in_shell, in_shell or (lead.isupper() and lead.endswith(b": "))
     )
-    if not found:
-        return None
-    value = _without_closers(found[0])
-    if not is_setting and (mark := _PUNCTUATION.search(value)) and not data.startswith(b"=", at - 1):
-        # Minified code looks as random as any password.
-        if mark[0] in b"([{<|":
-            return None
-        value = value[: mark.start()]
-    assigned_in_shell = name is not None and data[name:at].isupper() and data.startswith(b"=", at - 1)
-    return Literal(at, at + len(value), may_be_code=name is not None and not assigned_in_shell)
 
 
 def _starts_line(data: bytes, at: int) -> bool:
@@ -81,8 +92,7 @@ def _starts_line(data: bytes, at: int) -> bool:
 
 
 def _without_closers(value: bytes) -> bytes:
-    """Less the punctuation at its end that belongs to the text around it."""
-    value = value.rstrip(b",;.\"'`\\")
+    """Less the brackets at its end that belong to the text around it."""
     for opener, closer in (b"{}", b"[]", b"()", b"{}"):
         if value and value[-1] == closer and value.count(closer) > value.count(opener):
             value = value.rstrip(bytes([closer]))

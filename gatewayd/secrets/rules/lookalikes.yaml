@@ -23,8 +23,9 @@ never:
   - '^(?:ssh-|ecdsa-|AAAA[BCE][23]|pk_(?:live|test)_|pk\.ey|phc_|sb_publishable_|age1|MIIBIjAN|MIGfMA0|MFkwEwYH|MCowBQYD|-----)|^0x[0-9a-fA-F]{40}$'
   # Dates, versions, sizes and addresses
   - '^\d{4}-\d\d-\d\d|^[v^~<>=]*\d+\.[\dx*]+(?:\.[\dx*]+)?(?:$|[-+. ,:a-z])|^\d+(?:ms|s|m|h|d|px|em|rem|[KMG]i?B?|bits?|days?)$|^#[0-9a-fA-F]{6}$'
+  - '^[a-z0-9.-]+\.[a-z]{2,}:\d+$'
   # Blotted out, or cut short
-  - '(?i)x{5}|\*{3}|\.{3}|…|•|#{4}|_{4}|example|redacted|placeholder|deadbeef|changeme'
+  - '(?i)x{5}|\*{3}|\.{3}|…|•|#{4}|_{4}|example|redacted|placeholder|deadbeef|changeme|^tiger$'
   # Numbers and calls
   - '^-?0x[0-9a-fA-F]{1,16}[uUlL]*$|^[A-Za-z_][\w.:]{2,}\([\w ,."''-]*\)$'
   # Control characters, escapes and regular expressions
@@ -38,7 +39,7 @@ expressions:
   - '^[$@&*!]?[A-Za-z_][\w.:>$-]*[!?]?[(\[<{]'                       # call(, index[, Generic<
   - '^@?[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+$'                              # CONSTANT_NAME
   - '^[\w.-]+(?:/[\w.{}:-]+)+/?$'                                    # a/path
-  - '\|\||&&|[=!]=.|=>|\+\+|\w\|\w|^\w+:\w+$|^\w+=|</|^[\w.-]+(?:,[\w.-]+)+$|^\$[a-z_]\w*$'
+  - '\|\||&&|[=!]=.|=>|\+\+|\w\|\w|^\w+:\w+$|^\w+=|</|^[\w.-]+(?:,[\w.-]+)+$|^\$[a-z_]\w*$|^\*.*\*$'
   - '^[^0-9]*[:?.]$'                                                 # A prompt, or the end of a sentence
 
 # A literal with one of these words is a placeholder, unless it is random.
@@ -66,7 +67,7 @@ common_words: >-
   sha md aes rsa hs rs es hmac jwt base utf hex ascii bcrypt scrypt argon pbkdf scram gcm cbc ssl tls cert ssh v x
   min max length size policy strength check verify validate validator provider manager handler callback function
   native caching grant code flow method mode keychain keyring vault master signing encryption shared temp tmp
-  latin anonymous exist aladdin open sesame abc xyz asdf spam eggs ham qux blah hello world whatever something anything nothing scott tiger changeit noop
+  cve rfc fa latin anonymous exist aladdin open sesame abc xyz asdf spam eggs ham qux blah hello world whatever something anything nothing scott changeit noop
   wachtwoord passwort kennwort contrasena contrasenya senha salasana adgangskode passord losenord haslo heslo jelszo
   parola parool lozinka geslo sifre motdepasse pasahitza
 

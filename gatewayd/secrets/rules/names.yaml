@@ -12,14 +12,13 @@
 names:
   # Not a credential, whatever the value.
   none:
-    - '(public|pub|publishable|site|host|cache|primary|foreign|sort|partition|range|hash|row|idempotency|dedupe?)_?key'
-    - '(object|s3|file|blob|item|storage|routing|lookup|index|unique|lock|redis|query|message|group|shard|map)_key'
-    - '(project|issue|translation|i18n|flag|feature|config|meta|field|state|cookie|header|parent|node|entity)_key'
-    - '(gpg|pgp|apt|ssh|authorized|verify|verifying|verification|websocket|instrumentation|search|anon|kms)_key'
+    - '(public|pub|publishable|site|host|cache|primary|foreign|sort|partition|range|row|idempotency|dedupe?)_?key'
+    - '(object|blob|item|lookup|index|unique|lock|query|message|group|shard|project|issue|flag|parent|entity)_key'
+    - '(gpg|pgp|apt|authorized|verify|verifying|verification|socket|websocket|anon|kms)_key|^signingkey'
     - '(page|next|prev|pagination|continuation|cursor|sync|resume|change|cancel|cancellation|lock|fencing)_?token'
-    - '(csrf|xsrf|csrfmiddleware|authenticity|idempotency|request|client_request|key|design|public|eos|bos|pad)_?token'
+    - '(csrf|xsrf|csrfmiddleware|authenticity|idempotency|request|client|client_request|key|design|public|eos|bos|pad)_?token'
     - '(hashed|encrypted|crypted|sealed|existing|pull|tls)_(password|passwd|secret)'
-    - '(fake|dummy|example|mock|sample|invalid|wrong|bad|expected)_.*'
+    - '^(test_)?(fake|dummy|example|mock|sample|invalid|wrong|bad|expected|checksum)_.*'
     - '(by|com|sur|first|second|multi|render|shader|compiler|low|high|band)_?pass'
   # People choose these: any literal counts that is not a word for one.
   password:
@@ -35,48 +34,54 @@ names:
     - '\w*(api|app|secret|access|private|priv|auth|signing|encryption|master|license|licence|hmac|jwt)_?keys?'
     - '(api|access|auth|refresh|bearer|bot|admin|private|deploy|vault|root)_?tokens?'
     - 'secret_key_base|pepper'
+  # Only a random value in both letter cases counts, so no digest does. In a URL's query, any random value.
+  weak:
+    - '^keys?'
+    - '(s_3|file|storage|routing|redis|hash|config|meta|field|state|header|node|ssh|search|feature|translation)_key'
   # Only a random value counts.
   token:
     - '\w*tokens?'
     - '\w+_key'
     - '(account|shared|session|client|consumer|subscription|service|server|crypt|enc|aes|sign|unseal)key'
-    - 'auth|authorization|credentials?|creds|bearer|jwt|pat|key_data|\w*sess(ion)?id|connect_sid'
-    - '(auth|nonce|logged_in|hash|secret|token|key|security|password)_salt|(amz|goog)_signature'
-  # Only a random value in both letter cases counts, so no digest does. In a URL's query, any random value.
-  weak:
-    - 'keys?|sig'
+    - 'auth|authorization|credentials?|creds|bearer|jwt|pat|key_data|secret_id|\w*sess(ion)?id|connect_sid'
+    - '(auth|nonce|logged_in|hash|secret|token|key|security|password|signing|encryption)_salt|(amz|goog)_signature'
 
-suffixes: 'value|val|string|str|text|plain|plaintext|raw|bytes|b_64|base_64|hex|\d+|v|prod|production|live|dev|staging|test|old|new|default|primary|secondary|current|previous'
+suffixes: 'value|val|string|str|text|plain|plaintext|raw|bytes|b_64|base_64|hex|\d+|v|prod|production|live|dev|staging|test|old|new|default|primary|secondary|current|previous|admin|root|db|user'
 
-# In CAPITALS, a name may go on after the telling word, as in API_KEY_MAPS. Not with one of these:
-not_suffixes: 'ids?|names?|file|path|dir|url|uri|arn|ref|hash|sha|md|digest|checksum|fingerprint|type|kind|header|field|param|prefix|suffix|pattern|regex|re|chars|alphabet|charset|format|label|hint|env|var|length|len|size|version|algorithm|alg|public|pub|address|contract|mint|program|oid|guid|uuid|key|mask|salt'
+# A name may go on after the telling word, as in API_KEY_MAPS. Then only a random value counts, and none after these:
+not_suffixes: 'ids?|names?|file|path|dir|url|uri|arn|ref|hash|sha|md|digest|checksum|fingerprint|type|kind|header|field|param|prefix|suffix|pattern|regex|re|chars|alphabet|charset|format|label|hint|env|var|length|len|size|version|algorithm|alg|public|pub|address|contract|mint|program|oid|guid|uuid|key|mask|salt|nonce|iv|signature|sig|kid|jti|etag|identifier|reference|hmac|mac|encrypted|enc|crc|metadata|account|owner'
 
 parts:
-  name: '(?P<name>pass(?:word|wd|phrase|code|wort)?|passwords|pwd|[_.]pw|rootpw|bindpw|secrets?|tokens?|keys?|auth|authorization|creds|credentials?|psk|bearer|jwt|_pat|_salt|pepper|sig|-signature|sess(?:ion)?id|\.sid|senha|kennwort|contrasena)'
+  name: '(?P<name>pass(?:word|wd|phrase|code|wort)?|passwords|pwd|_pw|rootpw|bindpw|secrets?|tokens?|keys?|auth|authorization|creds|credentials?|psk|bearer|jwt|_pat|_salt|pepper|-signature|sess(?:ion)?id|\.sid|senha|kennwort|contrasena)'
   # A form with a part that is a list is made once for each item. That is several times as fast as one "|" here.
   any name:
     - '{name}'
-    - '(?P<name>(?:password|secret|token|key)[_.-]?(?:value|str|string|text|plain|raw|bytes|b64|base|base64|data|hex|v?\d\d?|prod|production|live|dev|staging|test|old|new|default|primary|secondary|current|previous))'
-    - '(?P<name>(?-i:(?:PASSWORD|SECRET|TOKEN|API_KEY)_[A-Z0-9_]+))'
-  strong name: '(?P<name>pass(?:word|wd|phrase)|(?:^[ \t]*|[\w-])(?:pass|pwd?)|secret|token|(?:api|secret|access|private|license|auth)[_ -]?key|masterauth|psk)'
+    - '(?P<name>(?:password|secret|token|key)[_.-]?(?:value|str|string|text|plain|raw|bytes|b64|base|base64|data|hex|v?\d\d?|prod|production|live|dev|staging|test|old|new|default|primary|secondary|current|previous|admin|root|db|user| \d))'
+    - '(?P<name>(?:password|secret|token|api_key)_[a-z0-9_]+)'
+  argument name:
+    - '(?P<name>pass(?:word|wd|phrase)?|pwd|_pw|secret|token|key|authorization|bearer|credentials?|_salt)'
+    - '(?P<name>(?:password|secret|token|api_key)[_.][a-z0-9_]+|key_base)'
+  strong name: '(?P<name>pass(?:word|wd|phrase)|(?-i:PASS|^[ \t]*pass)|[\w-](?:pass|pwd?)|secret|token|(?:api|secret|access|private|license|auth)[_ -]?key|masterauth|psk)'
   password: '(?P<name>pass(?:word|wd|phrase)?|pwd|psk)'
   _: '[ \t]*'
   quote: '(?:\\*["''`]|&quot;)'
   # What may close a name, as in config["password"] or **Password**, and a declared type.
-  closing: '(?:{quote}[\])]?|[\]*]\*?)?'
-  type: '(?:{_}:{_}(?:&''static )?[&\w][\w.<>\[\]?]*(?: \| \w+)?|[ \t]+(?:as )?(?:string|text|n?varchar2?\(\d+\))|\[\d*\])'
-  is: '(?:[:?|]?\|?=>?|:|<-|\|\||\?\?|\?:|===?|[ \t]or[ \t])'
+  closing: '(?:{quote}[\])]?|[\]*]\*?| \([\w ]+\))?'
+  type: '(?:{_}:{_}(?:&''static |\[\]const )?[&\w][\w.<>\[\]?]*(?: \| \w+)?|[ \t]+(?:as )?(?:string|text|n?varchar2?\(\d+\))|\[\d*\])'
+  is: '(?:[:?|]?\|?=>?|:|<-|\|\||\?\?|\?:|===?)'
   # To the next line, also in a diff or inside a JSON string.
   gap: '{_}(?:(?:\r?\n|\\n)[+-]?{_})?'
   # What may stand before a string without changing it.
-  wrapper: '(?:(?:new )?[\w.:]*(?:secret|secretstr|string|some|from|\.of|byte|bytes|fromhex|b64decode|sensitive|redacted)(?:::new)?\(|field\((?:default=)?|\(\s*|<<)?(?:[bru@nl]|br|u8)?'
-  assigned: '{closing}(?:{type}{_}=|{_}{is})(?:\*\*)?{gap}{wrapper}'
+  wrapper: '(?:(?:new |\[\])?[\w.:]*(?:secret|secretstr|string|some|from|\.of|byte|bytes|fromhex|b64decode|sensitive|redacted)(?:::new)?\(|field\((?:default=)?|\(\s*|<<)?(?:[bru@nl]|br|u8|r#|")?'
+  assigned: '{closing}(?:{type}{_}=|{_}{is}|[\])] or)(?:\*\*)?{gap}{wrapper}'
   opening: '(?:{quote}|"""|'''''')'
   quoted: '(?P<quoted>{opening}[^"''`\n]{5})'
   # Enough of a literal to show that it is no mere identifier: a digit, a symbol or an odd change of case.
-  odd: '(?:[0-9!@#$%^&*~?]|(?-i:[a-z][A-Z][A-Z]|[A-Z][A-Z][a-z]|[A-Z][a-z][A-Z]))'
+  odd: '(?:[0-9!@#$%^*~?]|(?-i:[a-z][A-Z][A-Z]|[A-Z][A-Z][a-z]|[A-Z][a-z][A-Z]))'
   even: '[a-z_./+:=\x80-\xff-]'
   bare: '(?P<bare>{even}?{odd}[^\s"'']{5}|{even}{2,4}{odd}[^\s"'']{2}|{even}{5,}{odd})'
+  # The same for a string. A passphrase counts too.
+  odd quoted: '(?P<quoted>{opening}(?:(?:[^\s"''`$]|\$[^\s"''`{])*{odd}[^\s"''`{.,]|[a-z]{3,}-[a-z]{3,}-[a-z]{3,}-))'
   literal: '(?:{quoted}|{bare})'
   argument: '(?:{quoted}|(?P<bare>[^\s"''-]\S{4}))'
   # The rest of a command, which may be continued with backslashes.
@@ -86,23 +91,27 @@ parts:
 forms:
   # password = "x", "password": "x", password: str = "x", ENV["PASSWORD"] || "x"
   - match:
-      - '{any name}{assigned}(?P<quoted>{opening}(?:[^\s"''`$]|\$[^\s"''`{])*{odd}[^{])'
+      - '{any name}{assigned}{odd quoted}'
       - '{password}{assigned}{quoted}'
   # PASSWORD=x, password: x, ?token=x, ;Password=x;, ${PASSWORD:-x}
   - match:
-      - '{any name}{closing}{_}(?:[:?]?=|=>|:|:-)(?:\*\*)?{_}(?:&\w+ +)?{bare}'
-      - '{password}{_}[:=]{_}(?P<bare>[a-z][a-z_.-]{7,})(?:{_}\r?$|;\w)'
+      - '{any name}{closing}{_}(?:=>|[:?]?=|::?)(?:\*\*)?{_}(?:&\w+ +)?{bare}'
+      - '{password}{_}[:=]{_}(?P<bare>[a-z][a-z-]{7,})(?:{_}\r?$|;\w)'
       - '{password}{_}[:=]{_}(?P<bare>(?-i:[a-z]{3,}(?: [a-z]{3,}){3,}))\r?$'
   # The value on the next line, in YAML.
   - match:
-      - '{name}:{_}(?:[|>][+-]?)?\r?\n[+-]?[ \t]+(?:value: +{quoted}|(?:value: +)?(?P<bare>[^\s"'':]{8,})\r?$)'
+      - '{name}:{_}(?:[|>][+-]?)?\r?\n[+-]?[ \t]+(?:value: +{quoted}|(?:value: +)?(?P<bare>[^\s"'':(.]*{odd}[^\s"'':(]*)\r?$)'
   # define("PASSWORD", "x"), getenv("PASSWORD", default="x"), fetch("PASSWORD") { "x" }, setPassword("x")
   - match:
-      - '[(\[{]\s*@?(?:{quote}|:)[\w.:-]*{any name}{quote}?(?:{_},\s*(?:default(?:_?value)?{_}[=:]{_})?|\){_}\{{_}|\)\s*\.(?:unwrap_or(?:_else)?|orelse|getorelse|default)\((?:\|_?\| *)?){wrapper}{quoted}'
-      - '(?P<name>password|passphrase|passwd|secret|token|key|auth)\(\s*{wrapper}{quoted}'
+      - '[(\[{]\s*@?(?:{quote}#?|:)[\w.:-]*{argument name}{quote}?(?:{_},\s*(?:default(?:_?value)?{_}[=:]{_})?|\){_}\{{_}|\)\s*\.(?:unwrap_or(?:_else)?|orelse|getorelse|default)\((?:\|_?\| *)?){wrapper}{odd quoted}'
+      - '\{(?P<name>password|pass|secret), *<?<?{quoted}'
+      - '(?P<name>password|passphrase|secret|token|key|auth)(?:\.equals)?[({]\s*{wrapper}{odd quoted}'
+      - '(?P<name>password)["'']\)\)?\.(?:send_?keys|type|fill)\({quoted}'
   # A name and a value side by side: name: PASSWORD / value: x, <add key="Password" value="x"/>, Terraform's default
   - match:
-      - '{any name}{quote}?{_},?{gap}(?:type="\w+" +)?{quote}?(?:parameter|default|current)?_?(?:value|content){quote}?{_}[:=]{_}{literal}'
+      - '{any name}{quote}?{_},?(?:\s+#.*)?{gap}(?:type="\w+" +)?{quote}?(?:parameter|default|current|android:)?_?(?:value|content){quote}?{_}[:=]{_}{literal}'
+      - '(?P<name>password|secret|token|key)"?: ?\{?\s+(?:"?(?:type|noecho|description)"?: [^\n]*\s+)*"?(?:value|default|defaultvalue)"?: {literal}'
+      - '(?:value=|- value: |"value": ?|setvalue\()["'']?(?P<value>[^\s"'']{6,})["'']?,?\s+"?(?:name|key|forhttpheaderfield)"?[:=] ?["'']?[\w.-]*(?P<name>password|secret|token|key)(?:["'']|\r?$)'
       - 'variable +"[\w-]*{name}" *\{[^{}]*\sdefault *= *{quoted}'
   # <password>x</password>, <string name="api_key">x</string>, <key>Password</key><string>x</string>
   - match:
@@ -118,19 +127,44 @@ forms:
   - loosely: true
     match:
       - '{strong name}{quote}?[ \t]+(?:(?:is|was|is now|(?:set|reset|changed) to):? +|\| +|0 |-string )?{literal}'
-      - '(?-i:(?P<name>_KEY|_AUTH))[ \t]+@?{literal}'
+      - '(?P<name>(?-i:_KEY|_AUTH)|^[ \t]*\w+_key|, pw)[ \t]+@?{literal}'
+      - ', ?["''][\w.-]*(?P<name>_password|_secret|_token|_key)["''], ?{wrapper}{quoted}'
+      - '(?P<name>password|secret|token|key)["'']? --(?:value|body|plaintext|secret-string)[ =]{literal}'
+      - '(?P<name>rootpw) --plaintext {literal}'
       - '(?P<name>password|token|api key) for [^\s:]+(?: [^\s:]+)?(?::| is) +{literal}'
 
   # Headers
   - rule: authorization
     accept: token
     match:
-      - '(?:bearer|(?-i:Basic)) +(?P<bare>[\w+/.~=-]{12})'
+      - '(?:bearer|(?-i:Basic)) +(?:["''] ?[+.] ?["''])?(?P<bare>[\w+/.~=-]{12})'
       - 'authorization{closing}{_}[:=,]?>?{_}{quote}?[a-z-]+ +(?P<bare>[\w+/.~=:-]{12})'
   - rule: cookie
     read: cookies
     match:
       - '(?:cookies?{closing}{_}[:=,]\s*(?:{quote}value{quote}:)?|--cookie |curl{flags}-b ){_}{quote}?(?P<at>[\w.-]+=)'
+
+  # URLs
+  - rule: secret
+    accept: token
+    match:
+      - '[?&;](?:sig|signature|appid|hmac)=(?P<value>[\w%+/=-]{20,})[^\w%+/=-]'
+      - '(?:token|secret|password|key)%3d(?P<value>[\w.~-]{16,})(?:%26|[^\w.~%-])'
+      - '\.azurewebsites\.net/\S*[?&]code=(?P<value>[\w%+/=-]{20,})[^\w%+/=-]'
+      - 'webhook[\w.-]*{closing}{_}[:=]{_}{quote}?https://\S*/(?P<value>[\w-]{20,})/?[\s"'']'
+
+  # Names that tell only with their neighbours
+  - rule: secret
+    accept: token
+    match:
+      - '(?:api|secrets?|auth|credentials?|encryption|license)"?: ?\{?\s*"?key"?: {literal}'
+      - '^ *"?encrypt"? ?[=:] {quoted}'
+      - 'accounts: ?\[\s*["''](?P<value>0x[0-9a-f]{64})'
+  - rule: secret
+    accept: anything
+    match:
+      - '<keymaterial>(?P<value>[^<]+)</'
+      - '(?:mnemonic|seed_?phrase){closing}{_}[:=]{_}{quote}?(?P<value>(?-i:[a-z]+(?: [a-z]+){11,}))(?:["''`]|\r?$)'
 
   # SQL
   - rule: password
@@ -152,6 +186,10 @@ forms:
       - '(?:mysql|mariadb)[a-z-]*{flags}(?-i:-p){argument}'
       - '(?:sshpass|(?:docker|podman|helm registry|az|oc|cf) login|mongo[a-z]*|7za?|mosquitto_[ps]ub){flags}(?-i:-p) ?{argument}'
       - '(?:sqlcmd|bcp|zip|ipmitool|mosquitto_[ps]ub){flags}(?-i:-P) ?{argument}'
+      - '(?:stats auth [\w.-]+:|r[ow]community6? |snmp-server community ){argument}'
+      - 'lftp{flags}-u [\w.@-]+,{argument}'
+      - '^user \w+ on >(?P<bare>\S{6})'
+      - 'assword:? ?"\s+send (?:-- )?"(?P<value>[^\s"\\]+)\\[rn]'
       - 'redis-cli{flags}-a {argument}'
       - '(?:ldap[a-z]+|add-generic-password){flags}(?-i:-w) ?{argument}'
       - '(?:htpasswd -[a-z]*b[a-z]* (?:\S+ )?|rabbitmqctl (?:add_user|change_password) |mosquitto_passwd -b \S+ )[\w.@-]+ (?:{quoted}|(?P<bare>[^\s"'']{6,})\r?$)'
@@ -173,12 +211,15 @@ forms:
     match:
       - '(?:auth|login|authenticate|credentials?|authentication(?:token)?|basic|signin|bind_s|userpassword)(?: ?= ?[(\[]|\(){an argument}{quoted}'
       - '(?:connect(?:ion)?|pdo|mysqli|sequelize|plainauth|ftp|wifi\.begin|\.bind)\((?:{an argument})?\s*(?:["''][\w@.=,-]+["'']|\$?\w*(?:user|name|ssid)),\s*{quoted}'
+      - '(?:create_superuser|create_user)\({an argument}{an argument}{quoted}'
+      - 'store\.load\({an argument}{quoted}'
       - '(?:jwt\.(?:sign|verify|encode|decode)|createhmac)\((?:\{[^{}]*\}, *|{an argument}){quoted}'
       - '(?:hmac\.new|hmac\d+|secretkeyspec|fernet|hmacshakeyfor|cookieparser|newcookiestore|symmetricsecuritykey|bcrypt\.hash\w*)\({wrapper}{quoted}'
       - '(?:auth|credentials?|creds|login|userpwd){closing}{_}[:=,]{_}{quote}?[\w.@-]+(?::| / )(?P<bare>[^\s/:]{6})'
-      # A line of .pgpass.
+      # A line of Postfix's sasl_passwd, and of .pgpass.
+      - '\]:(?:25|465|587)[ \t]+[\w.@-]+:(?P<value>\S+)\r?$'
       - ':(?:[56]43\d|\*):[\w*-]+:[\w*.@-]+:(?P<value>\S+)\r?$'
 
   - rule: kubernetes-secret
     read: kubernetes secret
-    match: ['kind"?: *["'']?(?P<at>(?-i:Secret))["'']?,?{_}\r?$']
+    match: ['(?P<at>kind)"?: *["'']?(?-i:Secret)["'']?,?{_}\r?$']

@@ -53,6 +53,10 @@ forms:
       - 'secret_?access_?key\\?["'']?\s*[:=]\s*\\?["'']?(?P<value>[a-z0-9+/]{40}){end}'
       - '(?-i:A[KS]IA[A-Z0-9]{16})["'']?[,:;|\s]+["'']?(?P<value>[a-z0-9+/]{40}){end}'
 
+  - rule: twilio-auth-token
+    accept: token
+    match: ['(?-i:\bAC[0-9a-f]{32})["'']?[,:]\s*["'']?(?P<value>[0-9a-f]{32}){end}']
+
   - rule: azure-key
     accept: token
     match:
