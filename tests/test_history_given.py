@@ -123,8 +123,10 @@ def test_values_of_old_versions_are_found_but_not_stored(site):
 def test_add_and_clean_spare_what_is_not_the_sandboxs_to_commit(site):
     site.commit({"big.csv": "x" * 50})
     site.outside("git init -q vendor/lib; echo x > vendor/lib/a; mkdir -p .git/info; echo '*.log' > .git/info/exclude")
+    site.outside("git init -q private/unnamed")
     with site.history() as history:
         history.prepare()
+        assert "unnamed" not in (site.git_dir / "info/exclude").read_text()
         history.ignore("my [own] name")
         assert "/my\\ \\[own]\\ name\n" in (site.git_dir / "info/exclude").read_text()
     assert site.run("echo x > .env; echo x > a.log; git clean -nd; git add -A; git status --porcelain") == ""

@@ -104,6 +104,7 @@ def test_short_values_keep_their_lines_and_their_versions(site):
         ("cp conf/settings.py public.py; git add -A", "stand-in in public.py"),
         ("mkdir fixtures; git mv conf/settings.py fixtures/", "stand-in in fixtures/settings.py"),
         ("sed -i s/password/x/ conf/settings.py; git add -A", "stand-in in conf/settings.py"),
+        ("cp short.py public.py; git add -A", "stand-in in public.py"),
         ("git add -f big.csv", "as far as its cap"),
         ("echo x > private; git add -A", "replaces private/rows"),
         ("echo x > a.bin; git add -f a.bin", "replaces a.bin"),
@@ -117,7 +118,7 @@ def test_what_needs_a_look_is_set_aside(site, script, reason):
         "private/rows": "r",
         "a.bin": "\0password=a",
     }
-    head = site.commit(files)
+    head = site.commit(files | {"short.py": "password=abcde"})
     site.run(f"{script}; git commit -qm inside")
     (ref,) = site.aside()
     assert reason in site.said and site.outside("git rev-parse HEAD; git diff --cached") == head
@@ -145,6 +146,12 @@ def test_what_the_user_does_meanwhile_is_left_alone(site, meanwhile):
         site.outside(f"rm -f .git/MERGE_HEAD; {{ {typed(site)}; }} > /dev/null; git show main:conf/settings.py")
         == EDITED
     )
+
+
+def test_a_conflict_outside_is_left_for_the_user_to_settle(site):
+    site.outside("echo a > app.py; git stash -q; echo b > app.py; git commit -qam b; git stash pop || true")
+    site.run("echo c > app.py; git commit -qam settled")
+    assert site.outside("git status --short") == "UU app.py" and "under way outside" in site.said
 
 
 def test_a_refresh_of_the_index_is_no_change(site):

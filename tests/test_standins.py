@@ -43,12 +43,12 @@ def edited(data, edit, scan=scan):
     return put_back(edit(STAND_INS.hide(data, findings)), holdings(data, findings, STAND_INS), scan)
 
 
-@pytest.mark.parametrize("length", [1, 4, 8, 11, 12, 13, 5000])
+@pytest.mark.parametrize("length", [1, 4, 6, 7, 8, 9, 11, 12, 13, 5000])
 def test_a_stand_in_has_the_length_of_its_value_and_can_be_put_back(length):
     data = line(made_up(0, length))
     (stand_in,) = values(hide(data))
     assert len(stand_in) == length and stand_in.isalnum() and hide(data) != data
-    assert long_stand_ins(hide(data)) == [stand_in] * (length >= 12)
+    assert long_stand_ins(hide(data)) == [stand_in] * (length >= 7)
     assert edited(data, lambda text: b"# new\n" + text).data == b"# new\n" + data
 
 

@@ -15,10 +15,8 @@ from pathlib import Path
 from typing import IO, NamedTuple, Self
 
 from gatewayd.display import printable
-from gatewayd.limits import GIB
 
 UNTRUSTED_CPU_SECONDS = 120
-UNTRUSTED_MEMORY_BYTES = 2 * GIB
 
 Argument = str | bytes | Path
 
@@ -55,8 +53,11 @@ class Git:
     environment: Mapping[str, str]
     settings: Mapping[str, str] = field(default_factory=dict)
     object_format: str = "sha1"
-    bounded: bool = False
-    """It reads what a sandbox made, so its time and memory are limited."""
+    memory: int | None = None
+
+    def bounded(self, memory: int) -> Self:
+        """With limits on time and memory, for reading what a sandbox made."""
+        return replace(self, memory=memory)
 
     def using(self, **environment: str | Path) -> Self:
         return replace(self, environment={**self.environment, **{k: str(v) for k, v in environment.items()}})
@@ -104,28 +105,25 @@ class Git:
     def _process(
         self, arguments: tuple[Argument, ...], stdin: IO[bytes] | int, may_fail: bool = False
     ) -> Iterator[subprocess.Popen[bytes]]:
-        settings = {**_SETTINGS, **self.settings}
-        environment = {**self.environment, **_ENVIRONMENT, "GIT_CONFIG_COUNT": str(len(settings))}
-        for number, (key, value) in enumerate(settings.items()):
-            environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        settings = [part for key, value in {**_SETTINGS, **self.settings}.items() for part in ("-c", f"{key}={value}")]
         name = f"git {os.fsdecode(arguments[0])}"
         with _spooled(()) as errors:
             try:
                 process = subprocess.Popen(
-                    ["git", *arguments],
+                    ["git", *settings, *arguments],
                     stdin=stdin,
                     stdout=subprocess.PIPE,
                     stderr=errors,
                     cwd=self.folder,
-                    env=environment,
+                    env={**self.environment, **_ENVIRONMENT},
                     start_new_session=True,  # Ctrl-C is ours to handle.
                 )
             except FileNotFoundError as error:
                 raise HistoryError(f"{error.filename} was not found") from None
             try:
-                if self.bounded:
+                if self.memory:
                     _limit(process.pid, resource.RLIMIT_CPU, UNTRUSTED_CPU_SECONDS)
-                    _limit(process.pid, resource.RLIMIT_DATA, UNTRUSTED_MEMORY_BYTES)
+                    _limit(process.pid, resource.RLIMIT_DATA, self.memory)
                 yield process
                 if process.wait() not in (0, int(may_fail)):
                     raise HistoryError(f"{name} failed: {_complaint(errors)}")

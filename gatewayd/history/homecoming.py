@@ -43,7 +43,7 @@ def bring_home(
 
     # 2.
     intake = Intake(private.folder, mirror, ledger, scratch)
-    staged, restaged = None, set[bytes]()
+    staged, restaged, index_is_sound = None, set[bytes](), True
     try:
         entries = intake.index()
         session.index_intact = entries is not None and digest(entries) == given.index
@@ -51,6 +51,7 @@ def bring_home(
             restaged = _differing(entries, read_index(mirror))
             staged = intake.commit_index(entries, head.commit)
     except HistoryError as error:
+        index_is_sound = False
         problems.append(f"its index cannot be used ({error})")
     tips = {*moved.values(), *stashes, *filter(None, [head.commit, staged])}
     if new := {tip for tip in tips if not ledger.origin_of(tip)}:
@@ -71,7 +72,7 @@ def bring_home(
             [real[oid] for oid in stashes if oid in real],
             real.get(staged) if staged else None,
             {repository.prefix + path for path in restaged},
-            _obstacle(left, bool(whole) and len(problems) == len(left.problems)),
+            _obstacle(left, bool(whole) and index_is_sound),
         )
         aside = Landing(repository, ledger, given, work, report).run()
     _remember(ledger, given, left, {name: oid for name, at in aside.items() for oid in real if real[oid] == at})

@@ -10,7 +10,6 @@ import os
 import re
 import shutil
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from gatewayd.history.folder import Folder
@@ -25,6 +24,7 @@ MAX_OBJECT_BYTES = 512 * MIB
 MAX_NEW_COMMITS = 10_000
 MAX_NEW_TIPS = 1000
 
+_MEMORY_BYTES = 4 * MAX_OBJECT_BYTES
 _HEX = re.compile(rb"[0-9a-f]+")
 _OUR_NAME = {f"GIT_{role}_{part}": "gatewayd" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
 
@@ -33,9 +33,9 @@ class Intake:
     def __init__(self, private: Folder, mirror: Git, ledger: Ledger, scratch: Path) -> None:
         self._private = private
         self._ledger = ledger
-        self._mirror = replace(mirror, bounded=True)
+        self._mirror = mirror.bounded(_MEMORY_BYTES)
         quarantine = bare_repository(scratch / "quarantine", mirror.object_format)
-        self._quarantine = replace(borrowing(quarantine, mirror.folder / "objects"), bounded=True)
+        self._quarantine = borrowing(quarantine, mirror.folder / "objects").bounded(_MEMORY_BYTES)
         self._room = MAX_STORED_BYTES
         self._has_objects = False
 

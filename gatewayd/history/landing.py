@@ -76,12 +76,12 @@ class Landing:
             self._follow(self._repository.standing(), str(error))
         for name, oid in work.refs.items():
             if name.startswith(TAGS):
-                self._set_aside(name, oid, f"tag {_short(name)} was made", f"git tag {_typed(name)} {{}}")
+                self._set_aside(name, oid, f"The sandbox made the tag {_short(name)}", f"git tag {_typed(name)} {{}}")
             elif not name.startswith(BRANCHES) and self._not_on_a_branch(oid):
-                self._set_aside(name, oid, f"{shown(name)} was set", "git log {}")
+                self._set_aside(name, oid, f"The sandbox set {shown(name)}", "git log {}")
         for oid in work.stashes:
             self._set_aside(
-                b"stash", oid, f"a stash was made{self._objection(oid, ', in which ')}", "git stash apply {}"
+                b"stash", oid, f"The sandbox made a stash{self._objection(oid, '; ')}", "git stash apply {}"
             )
         self._git.run("update-ref", *_REFLOG, "--stdin", stdin=(b"update %b %b\n" % it for it in self._aside.items()))
         return self._aside
@@ -91,9 +91,10 @@ class Landing:
         # The last two are where an interrupted landing leaves HEAD.
         if now.head not in (before, work.head, (before.branch, work.refs.get(before.branch or b"", before.commit))):
             return "HEAD moved outside meanwhile"
-        if self._repository.is_mid_operation():
+        entries = read_index(self._git)
+        if self._repository.is_mid_operation() or any(entry.stage for entry in entries):
             return "a merge or rebase is under way outside"
-        if digest(read_index(self._git)) != self._given.real_index:
+        if digest(entries) != self._given.real_index:
             return "the index changed outside meanwhile"
         return None
 
@@ -123,15 +124,15 @@ class Landing:
 
         for name, reason in refused.items():
             self._set_aside(
-                name, work.refs[name], f"{_short(name)} stays as it is: {reason}", self._way(name, now, head)
+                name, work.refs[name], f"The branch {_short(name)} did not follow: {reason}", self._way(name, now, head)
             )
         if against_head and not work.head.branch and work.head.commit and self._not_on_a_branch(work.head.commit):
-            self._set_aside(b"HEAD", work.head.commit, f"HEAD stays as it is: {against_head}", "git reset {}")
+            self._set_aside(b"HEAD", work.head.commit, f"HEAD did not follow: {against_head}", "git reset {}")
         elif against_head and work.head.branch not in (before.branch, head.branch):
             where = _short(work.head.branch or work.head.commit or b"")
-            self._report.attention.append(f"The files are those of {where}, but HEAD stays as it is: {against_head}.")
+            self._report.attention.append(f"The files are those of {where}, but HEAD did not follow: {against_head}.")
         if against_staged and work.staged and work.restaged:
-            self._set_aside(b"index", work.staged, f"the index stays as it is: {against_staged}", "git read-tree {}")
+            self._set_aside(b"index", work.staged, f"The index did not follow: {against_staged}", "git read-tree {}")
 
     def _against_branch(self, name: bytes, oid: bytes, now: Standing, elsewhere: set[bytes]) -> str | None:
         old = now.refs.get(name)
@@ -215,7 +216,7 @@ class Landing:
     def _way(self, name: bytes, now: Standing, head: Head) -> str:
         """What to type to accept a branch. The files on disk are already those of the sandbox's HEAD."""
         branch, is_current = _typed(name), name == self._work.head.branch
-        if now.refs.get(name) != self._given.real_refs.get(name):
+        if now.refs.get(name) not in (None, self._given.real_refs.get(name)):
             switch = "" if name == head.branch else f"git switch {branch} && "
             return f"git stash --include-untracked && {switch}git merge {{}}"
         if name == head.branch:
@@ -226,7 +227,7 @@ class Landing:
         ref = b"%b%b-%b" % (ASIDE, name.removeprefix(BRANCHES).removeprefix(b"refs/"), oid[:10])
         self._aside[ref] = oid
         before, _, after = command.rpartition("{}")
-        self._report.attention.append(f"Kept as {shown(ref)}, since {why}. To use it: {before}{_typed(ref)}{after}")
+        self._report.attention.append(f"{why}. Kept as {shown(ref)}. To use it: {before}{_typed(ref)}{after}")
 
 
 def _short(name: bytes) -> str:

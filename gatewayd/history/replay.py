@@ -33,10 +33,14 @@ from gatewayd.history.repository import Repository
 from gatewayd.history.rules import Rules
 from gatewayd.history.screen import MAX_BLOB_BYTES, working_file
 from gatewayd.history.values import Holdings, Values, combined
+from gatewayd.limits import MIB
 from gatewayd.secrets.standins import long_stand_ins
 
 MAX_CHANGES = 1_000_000
 """Changed paths in all the commits that come home at once."""
+
+# Git lists a commit's changes in memory first, and a few small trees can name billions of paths.
+_DIFF_MEMORY_BYTES = 512 * MIB
 
 
 @dataclass
@@ -78,7 +82,7 @@ class Replay:
         made: dict[bytes, _Draft] = {}
         with (
             Reader.open(self._mirror) as self._reader,
-            Differ.open(self._mirror) as self._private_differ,
+            Differ.open(self._mirror.bounded(_DIFF_MEMORY_BYTES)) as self._private_differ,
             Differ.open(self._real) as self._real_differ,
             Writer.open(self._real) as self._writer,
         ):
@@ -143,12 +147,15 @@ class Replay:
         path, text = change.path, self._reader.read(change.oid)[1]
         if len(text) >= self._rules.cap(os.fsdecode(path)):
             draft.object("has {} only as far as its cap", path)
-        before = [self._bytes(parent, path) for parent in draft.parents]
+        is_new = change.old_mode == ABSENT and not draft.merged
+        before = [] if is_new else [self._bytes(parent, path) for parent in draft.parents]
         data, stayed = text, []
         # The view shows a link's target as it is, so no value goes into one.
         if change.mode != LINK and len(text) <= MAX_BLOB_BYTES and not self._rules.denies(os.fsdecode(path)):
             data, _, spans = self._values.restore(path, text, list(self._versions(draft, change, before)))
             stayed = [span.stand_in for span in spans]
+            # A very short stand-in from another file is recognised by being its own stand-in.
+            stayed += [each for each, held in self._values.in_version(path, data).items() if each == held.value]
         if any(all(each not in old for old in before) for each in {*stayed, *long_stand_ins(data)}):
             draft.object("holds a stand-in in {} that cannot be put back", path)
         return data

@@ -30,7 +30,7 @@ _SPECIAL = re.compile(rb"[\\*?\[ ]")
 def settings_files(repository: Repository, rules: Rules, omitted: Iterable[bytes]) -> dict[bytes, bytes]:
     """By their names in the private repository."""
     config = {key: repository.config[key] for key in _COPIED if key in repository.config} | _FIXED
-    own = [*map(os.fsencode, rules.own_names()), *omitted, *_nested_repositories(repository)]
+    own = [*map(os.fsencode, rules.own_names()), *omitted, *_nested_repositories(repository, rules)]
     ignored = _outer_patterns(repository, rules, "core.excludesfile", "ignore", "exclude")
     attributes = _outer_patterns(repository, rules, "core.attributesfile", "attributes", "attributes")
     return {
@@ -51,13 +51,14 @@ def _setting(rules: Rules, key: str, value: str) -> bytes:
     return b'[%b]\n\t%b = "%b"\n' % (section, name, text.replace(b"\n", b"\\n"))
 
 
-def _nested_repositories(repository: Repository) -> list[bytes]:
+def _nested_repositories(repository: Repository, rules: Rules) -> list[bytes]:
     """The view hides their `.git`, so that inside they would look like untracked files."""
     prefix = repository.prefix
     listed = repository.git.run(
         "ls-files", "--others", "--exclude-standard", "-z", "--", prefix or ".", timeout=WORKING_TREE_SECONDS
     )
-    return [path.removeprefix(prefix) for path in listed.split(b"\0") if path.endswith(b"/")]
+    folders = [path.removeprefix(prefix) for path in listed.split(b"\0") if path.endswith(b"/")]
+    return [folder for folder in folders if not rules.denies(os.fsdecode(folder + b"file"))]
 
 
 def _outer_patterns(repository: Repository, rules: Rules, key: str, kind: str, in_info: str) -> Iterator[bytes]:

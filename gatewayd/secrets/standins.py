@@ -24,15 +24,15 @@ _ALPHABET = ((string.ascii_letters + string.digits) * 5)[:256].encode()
 _LAYOUT = re.compile(r"([\r\n][\r\n \t]*)")
 _WORD = re.compile(r"[A-Za-z0-9_.-]+")
 _WIDE = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
-_LONG_STAND_IN = re.compile(
-    rb"%b[A-Za-z0-9]{%d,}|%b(?:\0[A-Za-z0-9]){%d,}"
-    % (PREFIX.encode(), LONG - len(PREFIX), "\0".join(PREFIX).encode(), LONG - len(PREFIX))
+# The whole prefix, in UTF-16 too; or a word of three letters of it or more, and the hash.
+_RECOGNISABLE = re.compile(
+    rb"GWM(?:ASK[A-Za-z0-9]{4,}|(?<!\wGWM)(?:AS?)?[A-Za-z0-9]{4}\b)|G\0W\0M\0A\0S\0K(?:\0[A-Za-z0-9]){4,}"
 )
 
 
 def long_stand_ins(text: bytes) -> list[bytes]:
-    """The first line of whatever looks like the stand-in of a long value, in UTF-16 too."""
-    return _LONG_STAND_IN.findall(text)
+    """The first line of whatever looks like a stand-in and is long enough to tell."""
+    return _RECOGNISABLE.findall(text)
 
 
 class StandIns:
