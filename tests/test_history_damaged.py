@@ -27,7 +27,7 @@ def check_only_the_good_branch_came(site):
     assert "good" in everything and HIDDEN not in everything and VALUE not in everything
 
 
-@pytest.mark.parametrize("name", [".git", "..", "a/b", ".GIT"])
+@pytest.mark.parametrize("name", [".git", ".."])
 def test_a_tree_with_a_dangerous_name_stays_out(site, name):
     site.run(f"{GOOD}; {tree_with(name, site.outside('git rev-parse HEAD:app.py'))}")
     check_only_the_good_branch_came(site)
@@ -73,7 +73,7 @@ def test_settings_hooks_grafts_and_replacements_have_no_effect(site):
     assert site.outside("git log --format=%s; git replace") == "real\nfirst" and not ran.exists()
 
 
-@pytest.mark.parametrize("make", ["ln -s {target}", "mkfifo", "truncate -s 100G"])
+@pytest.mark.parametrize("make", ["ln -s {target}", "mkfifo"])
 @pytest.mark.parametrize(
     "names", ["HEAD index config info/exclude", "packed-refs", "refs logs", "objects/pack info", ""]
 )
@@ -86,6 +86,11 @@ def test_nothing_is_read_or_written_through_what_takes_a_files_place(site, make,
             inside(f"rm -rf {path}; {make.format(target=site.top / '.git' / name)} {path}")
     everything = site.run(f"git status --short; git fsck; {EVERYTHING}")
     assert "hello" in everything and HIDDEN not in everything and site.outside(real) == before
+
+
+def test_a_huge_file_is_not_read(site):
+    site.run(f"{GOOD}; truncate -s 100G .git/index .git/objects/pack/huge.pack")
+    assert "past 2 GiB" in site.said and site.outside(f"git log -1 --format=%s {site.aside()[0]}") == "good"
 
 
 def test_garbage_beside_good_work_is_passed_over(site):

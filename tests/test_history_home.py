@@ -82,6 +82,28 @@ def test_a_merge_with_a_conflict_that_the_sandbox_cannot_see_is_set_aside(site):
     assert "two changes to .env" in site.said and site.outside("git rev-parse HEAD") == head
 
 
+@pytest.mark.parametrize(
+    ("rewrite", "depth", "subjects"),
+    [
+        ("echo x > x; git add x; git commit -q --amend -m amended", 500, "amended first"),
+        ("echo x > x; git add x; git commit -q --amend -m amended", 1, "amended first"),
+        (
+            "git switch -qc new HEAD^; git commit --allow-empty -qm under; git rebase -q new main",
+            500,
+            "both under first",
+        ),
+    ],
+)
+def test_a_rewritten_commit_keeps_what_the_sandbox_could_not_see(tmp_path, rewrite, depth, subjects):
+    site = project(tmp_path, below="sub")
+    site.write({".env": "changed\n", "../top.txt": "top\n", "app.py": "changed\n"})
+    site.outside("git add -A; git commit -qm both --date=yesterday")
+    site.run(rewrite, depth=depth)
+    assert "rewritten" in site.said
+    site.outside(typed(site))
+    assert site.outside("git status --short; git log --format=%s").split() == subjects.split()
+
+
 def test_short_values_keep_their_lines_and_their_versions(site):
     site.commit({"a.py": "password=aaaaaa\npassword=bbbbbb\n", "b.py": "password=cccccc\n"})
     site.write({"b.py": "password=dddddd\n"})

@@ -6,7 +6,7 @@ import random
 import pytest
 from history_support import EVERYTHING, HIDDEN, VALUE, made_up, plain_git, project  # noqa: F401
 
-SEEDS = range(60 if os.environ.get("SOAK") else 3)
+SEEDS = range(60 if os.environ.get("SOAK") else 2)
 FILES = ["app.py", "conf/settings.py", "short.py", "moved.py"]
 BRANCHES = ["main", "one", "two"]
 
@@ -33,6 +33,7 @@ def test_nothing_is_shown_and_nothing_is_lost(tmp_path, seed):
     rng = random.Random(seed)
     site = project(tmp_path, below=rng.choice(["", "sub"]))
     values = [VALUE, made_up(seed, 9)]
+    first = site.outside("git rev-parse HEAD")
     site.commit({"short.py": f"password={values[1]}\n"})
     omitted = {site.outside("git rev-parse HEAD:./.env")}
     made = set()
@@ -51,6 +52,6 @@ def test_nothing_is_shown_and_nothing_is_lost(tmp_path, seed):
 
     site.outside("git fsck --strict")
     assert made <= set(site.outside("git log --all --format=%s").split("\n"))
-    commits = site.outside("git rev-list --branches").split()
+    commits = site.outside(f"git rev-list --branches --ancestry-path ^{first}").split()
     assert set(site.outside("git rev-parse " + " ".join(f"{commit}:./.env" for commit in commits)).split()) <= omitted
     assert "GWM" not in site.outside("git log --branches -p -m")

@@ -1,5 +1,6 @@
 """Bringing a sandbox's work home: 1. read its refs, 2. admit its objects, 3. replay its commits, 4. land them."""
 
+from collections.abc import Container
 from pathlib import Path
 
 from gatewayd.history.git import Git, HistoryError, shown
@@ -7,6 +8,7 @@ from gatewayd.history.index import IndexEntry, digest, read_index
 from gatewayd.history.intake import Intake
 from gatewayd.history.landing import Homecoming, Landing, Work
 from gatewayd.history.ledger import Copy, Ledger
+from gatewayd.history.plumbing import lines
 from gatewayd.history.private import Left, PrivateRepository
 from gatewayd.history.replay import Replay
 from gatewayd.history.repository import BRANCHES, Head, Repository
@@ -58,7 +60,8 @@ def bring_home(
         refused = intake.admit(new)
         problems += [f"{oid[:10].decode()} cannot be used ({reason})" for oid, reason in refused.items()]
         # 3.
-        Replay(repository, mirror, ledger, rules, Values(repository, ledger, rules), scratch).run(new - refused.keys())
+        replay = Replay(repository, mirror, ledger, rules, Values(repository, ledger, rules), scratch)
+        replay.run(new - refused.keys(), _dropped(mirror, given, left, refused))
         ledger.save()
 
     # 4.
@@ -77,6 +80,13 @@ def bring_home(
         aside = Landing(repository, ledger, given, work, report).run()
     _remember(ledger, given, left, {name: oid for name, at in aside.items() for oid in real if real[oid] == at})
     return problems
+
+
+def _dropped(mirror: Git, given: Copy, left: Left, refused: Container[bytes]) -> list[bytes]:
+    """The given commits that no branch has any more, oldest first."""
+    before = [oid for name, oid in given.refs.items() if name.startswith(BRANCHES)]
+    after = [oid for name, oid in left.refs.items() if name.startswith(BRANCHES) and oid not in refused]
+    return mirror.run("rev-list", "--reverse", "--stdin", stdin=[*lines(before), *lines(after, b"^")]).split()
 
 
 def _obstacle(left: Left, whole: bool) -> str | None:

@@ -6,7 +6,7 @@ staying at its own path. A commit that should not reach a branch unseen is made 
 
 import itertools
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -48,12 +48,14 @@ class _Draft:
     """A commit on its way. Ids are real, except in `own`."""
 
     parents: list[bytes]
+    """The commits that it was made from: its parents, or the one commit that it amends."""
     own: dict[bytes, Change]
     """What the sandbox changed, by paths from the workspace."""
     edits: dict[bytes, Entry | None] = field(default_factory=dict)
     """By paths from the top of the repository."""
     merged: list[tuple[bytes | None, bytes]] = field(default_factory=list)
     """For each parent after the first, the merge base and the parent."""
+    amends: bool = False
     moved_values: Holdings | None = None
     objection: str | None = None
 
@@ -75,8 +77,8 @@ class Replay:
         self._scratch = scratch
         self._room = MAX_CHANGES
 
-    def run(self, tips: Collection[bytes]) -> None:
-        """Afterwards the ledger has the origin of each tip."""
+    def run(self, tips: Collection[bytes], dropped: Iterable[bytes]) -> None:
+        """Afterwards the ledger has the origin of each tip. `dropped` are given commits that left their branches."""
         revisions = [*lines(tips), *lines(self._ledger.known_private(), b"^")]
         commits = self._mirror.run("rev-list", "--topo-order", "--reverse", "--stdin", stdin=revisions).split()
         made: dict[bytes, _Draft] = {}
@@ -86,11 +88,13 @@ class Replay:
             Differ.open(self._real) as self._real_differ,
             Writer.open(self._real) as self._writer,
         ):
+            originals = {oid: self._reader.commit(oid) for oid in dropped}
             for oid in commits:
                 commit = self._reader.commit(oid)
-                draft = self._draft(commit)
+                draft = self._draft(commit, _original(commit, originals))
+                parents = self._real_parents(draft.parents[0]) if draft.amends else draft.parents
                 tree = self._writer.tree_of(draft.parents[0] if draft.parents else None)
-                real = self._writer.commit(commit._replace(tree=tree, parents=draft.parents), [*draft.edits.items()])
+                real = self._writer.commit(commit._replace(tree=tree, parents=parents), [*draft.edits.items()])
                 self._ledger.note_origin(oid, real)
                 made[real] = draft
             write_tags(self._real, [self._retag(tip) for tip in tips if not self._ledger.origin_of(tip)])
@@ -102,10 +106,14 @@ class Replay:
             if draft.objection:
                 self._ledger.note_objection(real, draft.objection)
 
-    def _draft(self, commit: Commit) -> _Draft:
-        trees = [self._reader.commit(parent).tree for parent in commit.parents]
+    def _draft(self, commit: Commit, original: bytes | None) -> _Draft:
+        amended = [original] if original and self._reader.commit(original).parents == commit.parents else []
+        sources = amended or commit.parents
+        trees = [self._reader.commit(source).tree for source in sources]
         changes = self._changes(trees[0] if trees else self._mirror.empty_tree, commit.tree)
-        draft = _Draft([self._origin(parent) for parent in commit.parents], changes)
+        draft = _Draft([self._origin(source) for source in sources], changes, amends=bool(amended))
+        if original and not amended and len(sources) == 1:
+            self._carry(draft, original)
         for parent, tree in zip(draft.parents[1:], trees[1:], strict=True):
             self._merge(draft, parent, self._changes(tree, commit.tree).keys())
         for path, change in draft.own.items():
@@ -142,6 +150,20 @@ class Replay:
                 draft.own.pop(inside, None)
             elif our_entry != their_entry and inside not in draft.own:
                 draft.object("merges two changes to {} that the sandbox could not see", change.path)
+
+    def _carry(self, draft: _Draft, original: bytes) -> None:
+        """A rebased commit keeps the changes of its original that the sandbox could not see."""
+        private, real = self._reader.commit(original), self._origin(original)
+        if len(private.parents) == 1:
+            seen = self._changes(self._reader.commit(private.parents[0]).tree, private.tree)
+            base = self._origin(private.parents[0])
+            for path, *_ in self._real_differ.changes(self._writer.tree_of(base), self._writer.tree_of(real)):
+                unseen = not path.startswith(self._prefix) or path.removeprefix(self._prefix) not in seen
+                if unseen and self._file(draft.parents[0], path) == self._file(base, path):
+                    draft.edits[path] = self._file(real, path)
+
+    def _real_parents(self, commit: bytes) -> list[bytes]:
+        return self._real.run("rev-parse", commit + b"^@").split()
 
     def _content(self, draft: _Draft, change: Change) -> bytes:
         path, text = change.path, self._reader.read(change.oid)[1]
@@ -231,3 +253,13 @@ class Replay:
     @cached_property
     def _staged(self) -> dict[bytes, bytes]:
         return {entry.path: entry.oid for entry in read_index(self._real)}
+
+
+def _original(commit: Commit, dropped: dict[bytes, Commit]) -> bytes | None:
+    """The commit that this one rewrites, which leaves `dropped`. Amending and rebasing keep the author and its time."""
+    alike = [oid for oid, each in dropped.items() if each.author == commit.author]
+    if not alike:
+        return None
+    best = max(alike, key=lambda oid: (dropped[oid].message == commit.message, dropped[oid].parents == commit.parents))
+    del dropped[best]
+    return best
