@@ -34,7 +34,7 @@ from gatewayd.secrets.restore import Held
 
 _FORMAT = 1
 _MOST_PACKS = 40
-_FAILURES = (HistoryError, OSError, EOFError, RecursionError, sqlite3.Error)
+_FAILURES = (HistoryError, OSError, EOFError, RecursionError, ValueError, sqlite3.Error)
 
 
 @dataclass
