@@ -8,12 +8,12 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["gatewayd"]):
-    from gatewayd.audit.query import Filter, Reader
-    from gatewayd.audit.verify import verify
-
-    from gatewayd.core import tickets
+    from gatewayd.audit.tools.filters import Filter
+    from gatewayd.audit.tools.query import Reader
+    from gatewayd.audit.tools.verify import verify
     from gatewayd.errors import PolicyError, Refused
     from gatewayd.fs.paths import parse, unservable
+    from gatewayd.operations import tickets
     from gatewayd.policy.callers import Callers
     from gatewayd.policy.load import load_policy
     from gatewayd.policy.match import Protected

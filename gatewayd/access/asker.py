@@ -53,7 +53,7 @@ _NOTHING = Release()
 class Asker:
     """One caller, under the policy in force and with the workspace's known values, for the length of one request."""
 
-    __slots__ = ("caller", "deadline", "detection", "origin", "policy", "shared")
+    __slots__ = ("caller", "deadline", "detection", "obeyed", "origin", "policy", "shared")
 
     def __init__(self, caller: Caller, origin: Origin, shared: Shared, deadline: Deadline) -> None:
         self.caller = caller
@@ -61,6 +61,8 @@ class Asker:
         self.origin = origin
         self.shared = shared
         self.deadline = deadline
+        self.obeyed: Sequence[str] = ()
+        """Paths that count as built-in protected names, such as the repository's folder of hooks."""
         self.detection: Detection = shared.detection(caller.policy)
 
     def logged(self, text: str | None, most: int = limits.PATH_BYTES) -> str | None:

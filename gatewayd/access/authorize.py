@@ -36,7 +36,7 @@ def authorize(asker: Asker, action: Action, spellings: Sequence[str], text: str)
     for spelling in spellings[1:]:
         verdict = by_rules(policy, spelling, text)
         cap = min(cap, verdict.max_file_bytes)
-    if action is Action.WRITE and (verdict.host or any(map(policy.protects, spellings))):
+    if action is Action.WRITE and (verdict.host or any(policy.protects(each, asker.obeyed) for each in spellings)):
         raise denied(text, _READ_ONLY if verdict.host else PROTECTED_NAME)
     if policy.plugins:
         for typed, resolved in [*((each, each) for each in spellings[1:-1]), (spellings[0], spellings[-1])]:

@@ -15,7 +15,6 @@ from time import monotonic
 
 from gatewayd import limits
 from gatewayd.errors import Changed
-from gatewayd.fs.folders import entries
 from gatewayd.fs.node import Node, Nowhere, settled
 from gatewayd.fs.paths import beneath, collapse, join
 from gatewayd.fs.root import Root
@@ -27,7 +26,7 @@ log = logging.getLogger("gatewayd")
 
 _STALE_SECONDS = 1.4
 _IDLE_SECONDS = 30
-_UNSEARCHED = frozenset((".git", "node_modules", "site-packages", "__pycache__"))
+UNSEARCHED = frozenset((".git", "node_modules", "site-packages", "__pycache__"))
 
 
 class KnownValues:
@@ -59,7 +58,7 @@ class KnownValues:
 
     def _look(self, policy: Policy) -> None:
         started, count = monotonic(), len(self._values)
-        if not self._policy or policy.spec.secrets != self._policy.spec.secrets:
+        if not self._policy or policy.fingerprint != self._policy.fingerprint:
             self._folders, self._files = {}, {}
         ahead = deque(path for path, mark in self._folders.items() if _mark(path) != mark)
         ahead.extend([] if self._folders else [self._root.path])
@@ -75,23 +74,21 @@ class KnownValues:
 
     def _read_folder(self, policy: Policy, path: str) -> list[str]:
         """Note the files that hold values. Returns the folders in it that are new."""
-        self._folders[path] = _mark(path) or _UNSURE
+        # Past the limit a folder is still searched once, so that a flood of folders cannot hide a file.
+        if path in self._folders or not _full("folders", len(self._folders), limits.VALUE_FOLDERS):
+            self._folders[path] = _mark(path) or _UNSURE
         new = []
-        with closing(self._find(path)) as folder, suppress(PermissionError):
+        with closing(self._find(path)) as folder, suppress(PermissionError, FileNotFoundError):
             if not isinstance(folder, Node) or folder.trail or not folder.is_folder:
-                del self._folders[path]
+                self._folders.pop(path, None)
                 return []
-            try:
-                found = entries(folder)[0]
-            except Changed:
-                self._folders[path], found = _UNSURE, []
-            for entry in found:
+            for entry in folder.entries():
                 if entry.is_dir(follow_symlinks=False):
-                    if entry.name not in _UNSEARCHED and (inner := join(path, entry.name)) not in self._folders:
+                    if entry.name not in UNSEARCHED and (inner := join(path, entry.name)) not in self._folders:
                         new.append(inner)
                 elif policy.may_hold_values(entry.name) and policy.holds_values(file := join(path, entry.name)):
                     self._files.setdefault(file, _UNSURE)
-        return [] if _full("folders", len(self._folders), limits.VALUE_FOLDERS) else new
+        return new
 
     def _read_file(self, policy: Policy, path: str) -> None:
         self._files[path] = _mark(path) or _UNSURE

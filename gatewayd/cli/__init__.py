@@ -13,12 +13,15 @@ from gatewayd.errors import PolicyError, Refused, SetupError, UsageError
 
 # Each command's module, which has a function add_NAME that sets up its parser, and its summary.
 _COMMANDS = {
+    "run": ("run", "run a program in a sandbox, with the workspace under the policy"),
+    "mount": ("run", "serve the workspace under the policy as a folder, for another sandbox"),
     "serve": ("serve", "run the daemon"),
     "read": ("requests", "show a file's lines, or those that match a pattern"),
     "list": ("requests", "list the files that the policy lets you see"),
     "grep": ("requests", "search a folder's files"),
     "check": ("requests", "tell whether a path may be read, and by which rule"),
     "verify": ("requests", "tell whether a file is still as it was seen"),
+    "mask": ("mask", "copy standard input to standard output, with credentials masked"),
     "mcp": ("mcp", "serve the read tools to an MCP client over stdio"),
     "hook": ("hook", "answer a runtime's before-read hook"),
     "policy": ("policy", "write, check, test and explain policies"),

@@ -59,3 +59,12 @@ def extra(name: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise SetupError(f"this needs {error.name}; install it with: pip install 'gatewayd[{name}]'") from None
+
+
+def log_to_stderr() -> None:
+    """For a gateway in this process: its warnings, a line each."""
+    import logging
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("gatewayd: %(message)s: %(cause)s", defaults={"cause": "see the audit log"}))
+    logging.getLogger("gatewayd").addHandler(handler)

@@ -10,11 +10,11 @@ import fcntl
 import os
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from enum import Enum
 from stat import S_ISDIR, S_ISREG
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from gatewayd.errors import Changed
 from gatewayd.fs.paths import join
@@ -27,13 +27,13 @@ _RECENT_NS = 2 * 10**9
 _TICK_NS = 50 * 10**6
 _REMOVED = " (deleted)"
 
-_own_descriptors = os.open("/proc/self/fd", os.O_PATH)
+own_descriptors = os.open("/proc/self/fd", os.O_PATH)
 
 
 def _after_fork() -> None:
     # In a child, the inherited handle would still name the parent's descriptors.
     fresh = os.open("/proc/self/fd", os.O_PATH)
-    os.dup2(fresh, _own_descriptors, inheritable=False)
+    os.dup2(fresh, own_descriptors, inheritable=False)
     os.close(fresh)
 
 
@@ -80,18 +80,18 @@ class Nowhere:
 class Node:
     """`path` is absolute, without links. `trail` has the other spellings that led here; they must be judged too."""
 
-    __slots__ = ("_pin", "_reader", "_root", "path", "stat", "trail")
+    __slots__ = ("_reader", "_root", "path", "pin", "stat", "trail")
 
     def __init__(self, root: "Root", pin: int, path: str, stat: os.stat_result, trail: Sequence[str] = ()) -> None:
         self._root = root
-        self._pin = pin
+        self.pin = pin
         self._reader = -1
         self.path = path
         self.stat = stat
         self.trail = trail
 
     def close(self) -> None:
-        os.close(self._pin)
+        os.close(self.pin)
         if self._reader >= 0:
             os.close(self._reader)
 
@@ -99,10 +99,31 @@ class Node:
     def is_folder(self) -> bool:
         return S_ISDIR(self.stat.st_mode)
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def stat_of(self, name: str) -> os.stat_result | None:
+        """The status of this folder's entry, if it is there."""
+        try:
+            return os.stat(name, dir_fd=self.pin, follow_symlinks=False)
+        except FileNotFoundError:
+            return None
+
+    def entries(self) -> Iterator[os.DirEntry[str]]:
+        """Every entry of this folder, in no order."""
+        with os.scandir(self.open()) as found:
+            yield from found
+
+    def stat_now(self) -> os.stat_result:
+        return os.fstat(self.pin)
+
     def child(self, name: str) -> "Node | None":
         """An entry of this folder, if it is still there."""
         try:
-            pin = os.open(name, PIN, dir_fd=self._pin)
+            pin = os.open(name, PIN, dir_fd=self.pin)
         except OSError as error:
             if error.errno not in ABSENCES:
                 raise
@@ -110,7 +131,7 @@ class Node:
         return Node(self._root, pin, join(self.path, name), os.fstat(pin))
 
     def link_target(self) -> str:
-        return os.readlink("", dir_fd=self._pin)
+        return os.readlink("", dir_fd=self.pin)
 
     def open(self) -> int:
         """A descriptor for reading, which `close` closes."""
@@ -119,7 +140,7 @@ class Node:
                 raise AssertionError("only regular files and folders are opened")
             try:
                 # Without O_NONBLOCK, whoever holds a lease on the file could stall us for 45 s.
-                self._reader = os.open(str(self._pin), os.O_RDONLY | os.O_NONBLOCK, dir_fd=_own_descriptors)
+                self._reader = os.open(str(self.pin), os.O_RDONLY | os.O_NONBLOCK, dir_fd=own_descriptors)
             except BlockingIOError:
                 raise Changed from None
         return self._reader
@@ -130,6 +151,16 @@ class Node:
         if len(data) != length:
             raise Changed
         return data
+
+    def read_some(self, offset: int, length: int) -> bytes:
+        """As many of these bytes as the file has."""
+        return os.pread(self.open(), length, offset) if length > 0 else b""
+
+    def again(self) -> "Node":
+        """The same file, for somebody else to close."""
+        twin = object.__new__(type(self))
+        Node.__init__(twin, self._root, os.dup(self.pin), self.path, self.stat)
+        return twin
 
     def times_vouch(self) -> bool:
         """Whether any change to the open file's bytes from now on will move its times.
@@ -153,13 +184,13 @@ class Node:
 
     def confirm(self) -> os.stat_result:
         """Check, after reading, that the file is still where it was judged to be. Returns its status now."""
-        now = os.fstat(self._pin)
+        now = os.fstat(self.pin)
         if now.st_nlink > self.stat.st_nlink and S_ISREG(now.st_mode):
             raise Changed
         if time.time_ns() - now.st_ctime_ns < _RECENT_NS:
             self._outwait_unlink()
         # A folder on the way may have been moved out of the root, or to a denied name, after we passed it.
-        place = os.readlink(str(self._pin), dir_fd=_own_descriptors)
+        place = os.readlink(str(self.pin), dir_fd=own_descriptors)
         if place.endswith(_REMOVED):
             self._confirm_by_name(now)
         elif place != self.path and place.casefold() != self.path.casefold():  # Some filesystems ignore case.
@@ -178,7 +209,7 @@ class Node:
         if not (settled(before) and self._root.holds(self)):
             raise Changed
         self._outwait_unlink()
-        after = os.fstat(self._pin)
+        after = os.fstat(self.pin)
         if (after.st_ctime_ns, after.st_nlink) != (before.st_ctime_ns, self.stat.st_nlink):
             raise Changed
 
@@ -194,13 +225,25 @@ class Node:
         """
         if not S_ISREG(self.stat.st_mode) or self.path == self._root.path:
             return
-        folder = self._root.resolve(os.path.dirname(self.path)[len(self._root.path) :].lstrip("/"))
-        try:
-            if not isinstance(folder, Node) or folder.trail or not folder.is_folder:
+        folder = self._root.exactly(os.path.dirname(self.path)[len(self._root.path) :].lstrip("/"))
+        if folder is None:
+            raise Changed
+        with folder, suppress(PermissionError, FileNotFoundError):  # One that we may only enter is still confirmed.
+            if not folder.is_folder:
                 raise Changed
             with suppress(OSError):  # From its end, where the filesystem allows, there is nothing to copy.
                 os.lseek(folder.open(), 0, os.SEEK_END)
-            with suppress(PermissionError, FileNotFoundError), os.scandir(folder.open()) as entries:
+            with os.scandir(folder.open()) as entries:
                 next(entries, None)
-        finally:
-            folder.close()
+
+
+class Removed(Node):
+    """A file that has lost its name, but that somebody may still have open. It has no place to confirm."""
+
+    __slots__ = ()
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node._root, os.dup(node.pin), node.path, node.stat_now())
+
+    def confirm(self) -> os.stat_result:
+        return self.stat_now()

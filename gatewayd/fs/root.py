@@ -9,7 +9,6 @@ import os
 import struct
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from stat import S_ISDIR, S_ISLNK
 
 from gatewayd import limits
@@ -21,7 +20,7 @@ _STEPS = 4096
 _OPENAT2 = 437
 _HOW = struct.pack("QQQ", PIN | os.O_CLOEXEC, 0, 0x04 | 0x08 | 0x20)
 _HOW_SIZE = ctypes.c_size_t(len(_HOW))
-_syscall = ctypes.PyDLL(None).syscall
+_syscall = ctypes.PyDLL(None, use_errno=True).syscall
 
 
 class Root:
@@ -51,19 +50,28 @@ class Root:
 
         `respell` turns another spelling of the root in an absolute link's text into the real one.
         """
-        # The usual path has no link and is in the kernel's cache. Whatever else happens, the walk finds out.
-        pin = _syscall(_OPENAT2, self._pin, os.fsencode(rest) or b".", _HOW, _HOW_SIZE)
-        if pin >= 0:
-            return Node(self, pin, join(self.path, rest), os.fstat(pin))
-        return self._walk(rest, respell)
+        return self._at_once(rest) or self._walk(rest, respell)
+
+    def exactly(self, rest: str) -> Node | None:
+        """What is at `rest`, if no link leads there."""
+        if (found := self._at_once(rest)) or ctypes.get_errno() == errno.ENOENT:
+            return found
+        if isinstance(walked := self._walk(rest, str), Node) and not walked.trail:
+            return walked
+        walked.close()
+        return None
 
     def holds(self, node: Node) -> bool:
         """Whether the node's path leads to it now, through no link."""
-        with suppress(OSError):
-            found = self.resolve(beneath(self.path, node.path) or "")
-            found.close()
-            return isinstance(found, Node) and not found.trail and os.path.samestat(found.stat, node.stat)
-        return False
+        if (found := self.exactly(beneath(self.path, node.path) or "")) is None:
+            return False
+        with found:
+            return os.path.samestat(found.stat, node.stat)
+
+    def _at_once(self, rest: str) -> Node | None:
+        """The usual path has no link and is in the kernel's cache. Whatever else is the case, the walk finds out."""
+        pin = _syscall(_OPENAT2, self._pin, os.fsencode(rest) or b".", _HOW, _HOW_SIZE)
+        return Node(self, pin, join(self.path, rest), os.fstat(pin)) if pin >= 0 else None
 
     def _walk(self, rest: str, respell: Callable[[str], str]) -> Node | Nowhere:
         root = self.path

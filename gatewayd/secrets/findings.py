@@ -105,6 +105,10 @@ class Scan:
                 found += _moved(findings.recurring.find(data), offset)
         return merged(each for each in found if each.end > start and each.start < end)
 
+    def from_stretch(self, first: int) -> list[Finding]:
+        """What the stretches from this one on give away by themselves."""
+        return [each for number in range(first, -(-self._size // STRETCH)) for each in self._scan(number)]
+
     def _scan(self, number: int) -> list[Finding]:
         self._deadline.check()
         start, end = number * STRETCH, (number + 1) * STRETCH

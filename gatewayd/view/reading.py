@@ -1,0 +1,140 @@
+"""The gate: no byte of a real file goes out before its version is scanned and on record (promises 3 and 8)."""
+
+import errno
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gatewayd import limits
+from gatewayd.access.asker import Attempt, Release
+from gatewayd.access.authorize import Grant
+from gatewayd.access.content import stamp_of
+from gatewayd.access.shared import Stamp
+from gatewayd.audit.state_key import keyed_digest
+from gatewayd.audit.writer import AuditWriter
+from gatewayd.cache import Cache
+from gatewayd.errors import Changed, Reason, Refused
+from gatewayd.fs.node import Node
+from gatewayd.secrets.restore import Span
+from gatewayd.text.decode import UTF8
+from gatewayd.text.snapshot import Bytes, Snapshot, take
+from gatewayd.view.inodes import Inode
+from gatewayd.view.tree import Tree
+from gatewayd.view.versions import Version, Versions, overlaid
+
+_WRITTEN = "what the sandbox wrote"
+
+
+class _Released(NamedTuple):
+    """A version that is on record. The kernel asks for a large one in many pieces."""
+
+    stamp: Stamp
+    snapshot: Snapshot
+    end: int
+    spans: Sequence[Span]
+
+    def piece(self, source: Bytes, offset: int, size: int) -> bytes:
+        size = min(size, self.end - offset)
+        return overlaid(source.read(offset, size), offset, self.spans) if size > 0 else b""
+
+
+class Reading:
+    def __init__(self, tree: Tree, versions: Versions, audit: AuditWriter) -> None:
+        self._tree, self._versions, self._audit = tree, versions, audit
+        self.forget()
+
+    def forget(self) -> None:
+        self._released = Cache[_Released](16 * limits.MIB)
+
+    def read(self, inode: Inode, offset: int, size: int) -> bytes:
+        with self._tree.pin(inode) as node:
+            if not inode.real:
+                return node.read_some(offset, size)
+            grant, names = self._tree.grant(inode), self._tree.names
+            try:
+                data = self._again(inode, node, offset, size)
+                data = self._first(inode, node, grant, offset, size) if data is None else data
+            except Refused as refusal:
+                if refusal.reason is Reason.AUDIT_UNAVAILABLE:
+                    raise OSError(errno.EIO, refusal.message) from None
+                self._tree.journal.tally.denied.add(inode.path)
+                raise
+            if self._tree.names is not names:
+                self._released.drop(inode.id)
+                raise Changed  # The policy or the known values changed while this waited.
+            return data
+
+    def _again(self, inode: Inode, node: Node, offset: int, size: int) -> bytes | None:
+        """More of a version that is on record, also if the file has been appended to since."""
+        if (released := self._released.get(inode.id)) is None:
+            return None
+        node.open()
+        grown = node.stat.st_size > released.stamp[0] and offset > 0 and offset + size <= released.end
+        if grown or released.stamp == stamp_of(node.stat):
+            try:
+                return released.piece(Bytes(released.snapshot, node.read), offset, size)
+            except Changed:
+                pass
+        self._released.drop(inode.id)
+        return None
+
+    def _first(self, inode: Inode, node: Node, grant: Grant, offset: int, size: int) -> bytes:
+        version = self._versions.of(node.stat)
+        if version and version.written and version.readable:
+            return self._written(inode, node, grant, version, offset, size)
+        with self._versions.aside(node), self._versions.content(node, grant) as content:
+            spans = self._versions.hidden_in(content)[1] if content.masked else []
+            released = _Released(stamp_of(node.stat), content.bytes.snapshot, content.end, spans)
+            data = released.piece(content.bytes, offset, size)
+        self._record(
+            inode, node, grant, (released.snapshot.digest, content.end, len(spans)), content.release(content.end)
+        )
+        self._remember(inode, released, size)
+        return data
+
+    def _written(self, inode: Inode, node: Node, grant: Grant, version: Version, offset: int, size: int) -> bytes:
+        node.open()
+        length, spans = node.stat.st_size, version.spans
+        end = length if version.new else min(length, grant.max_file_bytes)
+        digest = version.sha.hexdigest() if version.sha else None
+        if digest is None:
+            data = overlaid(node.read_some(offset, max(0, min(size, end - offset))), offset, spans)
+            if stamp_of(node.stat_now()) != version.stamp:
+                raise Changed
+        else:
+            with self._versions.aside(node):
+                taken = take(node.read, length, UTF8, None, self._tree.asker.deadline)
+            if taken.digest != digest:
+                if version.stamp == stamp_of(node.stat):
+                    self._versions.drop(node.stat)
+                raise Changed
+            released = _Released(stamp_of(node.stat), taken, end, spans)
+            data = released.piece(Bytes(taken, node.read), offset, size)
+        if spans:
+            keyed = digest and keyed_digest(self._tree.asker.shared.digest_key, digest)
+            release = Release(bytes=end, keyed_digest=keyed, masked=version.rules or None)
+        else:
+            release = Release(bytes=end, sha256=digest if end == length else None)
+        # Reading back a file that is still being written, as a database is, takes one record and not one a page.
+        self._record(inode, node, grant, _WRITTEN, release)
+        if digest:
+            self._remember(inode, released, size)
+        return data
+
+    def _record(self, inode: Inode, node: Node, grant: Grant, version: object, release: Release) -> None:
+        if inode.recorded == version:
+            return
+        tree, stat = self._tree, node.stat
+        attempt = Attempt("read", grant.shown, resolved_path=inode.path, device=stat.st_dev, inode=stat.st_ino)
+        attempt.rule, attempt.host = grant.allowed_by, grant.host or None
+        event = tree.asker.event(attempt, release)
+        with tree.turns.aside():
+            self._audit.append([event])
+        inode.recorded = version
+        tree.journal.tally.read.add(inode.path)
+        if release.masked:
+            tree.journal.tally.masked.add(inode.path)
+
+    def _remember(self, inode: Inode, released: _Released, size: int) -> None:
+        if released.end > size:
+            weight = 500 + 250 * len(released.snapshot.blocks) + 150 * len(released.spans)
+            self._released.put(inode.id, released, weight)

@@ -1,0 +1,142 @@
+"""What the sandbox may see of a real file, and what it must not lose (promises 8 and 9).
+
+A file as it came from outside is scanned. From then on, for as long as only the sandbox changes it, nothing new can
+be secret in it: so what it wrote reads back as written, and costs no scan. That it is still the same file is known from
+its digest. Only a large file that is written in scattered places, such as a database, has just its size and times.
+"""
+
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+from msgspec import Struct
+
+from gatewayd import limits
+from gatewayd.access.authorize import Grant
+from gatewayd.access.content import Content, holds_credential, stamp_of
+from gatewayd.access.shared import Stamp
+from gatewayd.access.target import Target
+from gatewayd.cache import Cache
+from gatewayd.errors import Changed
+from gatewayd.fs import changes
+from gatewayd.fs.node import Node, Removed
+from gatewayd.secrets.finding import Finding, merged
+from gatewayd.secrets.restore import Span
+from gatewayd.secrets.standins import StandIns
+from gatewayd.view.tree import Tree
+
+QUICK_BYTES = 64 * limits.KIB
+"""Work on no more than this is done without stepping aside."""
+_STEP = 4 * limits.MIB
+
+
+class Version(Struct):
+    stamp: Stamp
+    sha: "hashlib._Hash | None"
+    spans: Sequence[Span] = ()
+    """What is hidden."""
+    findings: Sequence[Finding] = ()
+    """The same as the scan found it, until the original has been kept."""
+    rules: Sequence[str] = ()
+    readable: bool = True
+    written: bool = False
+    new: bool = False
+    """The sandbox made the file."""
+    tail: bytes = b""
+    """The end of the latest write, since a stand-in may arrive in two."""
+
+
+class Versions:
+    def __init__(self, tree: Tree, stand_ins: StandIns) -> None:
+        self._tree = tree
+        self.stand_ins = stand_ins
+        self.forget()
+
+    def forget(self) -> None:
+        self._known = Cache[Version](limits.WRITTEN_FILES)
+
+    def of(self, stat: os.stat_result) -> Version | None:
+        """What is known of a file, unless it has changed outside."""
+        version = self._known.get((stat.st_dev, stat.st_ino))
+        return version if version and version.stamp == stamp_of(stat) else None
+
+    def is_new(self, stat: os.stat_result) -> bool:
+        return (version := self.of(stat)) is not None and version.new
+
+    def put(self, stat: os.stat_result, version: Version) -> Version:
+        version.stamp = stamp_of(stat)
+        self._known.put((stat.st_dev, stat.st_ino), version, min(1 + len(version.spans), limits.WRITTEN_FILES))
+        return version
+
+    def drop(self, stat: os.stat_result) -> None:
+        self._known.drop((stat.st_dev, stat.st_ino))
+
+    def emptied(self, stat: os.stat_result, *, new: bool) -> None:
+        if not stat.st_size:
+            self.put(stat, Version(stamp_of(stat), hashlib.sha256(), written=True, new=new))
+
+    @contextmanager
+    def across(self, node: Node) -> Iterator[None]:
+        """Around a change that moves a file's times and leaves its bytes."""
+        version = self.of(node.stat_now())
+        yield
+        node.stat = node.stat_now()
+        if version and version.stamp[0] == node.stat.st_size and node.stat.st_nlink:
+            self.put(node.stat, version)
+
+    def aside(self, node: Node) -> AbstractContextManager[None]:
+        return self._tree.turns.aside() if node.stat.st_size > QUICK_BYTES else nullcontext()
+
+    @contextmanager
+    def content(self, node: Node, grant: Grant) -> Iterator[Content]:
+        """Through the same open as any read. The node stays the caller's."""
+        if grant.shared_links or not self._tree.links.foreign(node):
+            grant = Grant(grant._replace(hard_links=True))
+        with Target(self._tree.asker, grant.shown, node.again(), grant, ()) as target:
+            yield target.content(binary=True, advise=False)
+
+    def hidden_in(self, content: Content) -> tuple[list[Finding], list[Span]]:
+        found: list[Finding] = []
+        for start in range(0, content.end if content.rules else 0, _STEP):
+            found += content.findings(start, min(start + _STEP, content.end))
+            if len(found) > limits.VIEW_FINDINGS:
+                raise holds_credential()
+        found = merged(found)
+        stand_ins = self.stand_ins.of(found, content.bytes.read)
+        return found, [Span(each.start, each.end, stand_in) for each, stand_in in zip(found, stand_ins, strict=True)]
+
+    def scanned(self, node: Node, grant: Grant) -> Version:
+        """The whole file as it would be judged at a path with this grant."""
+        version = Version(stamp_of(node.stat), None)
+        with self.aside(node):
+            if grant.content != "allow":
+                whole = grant._replace(content="allow", max_file_bytes=node.stat.st_size, hard_links=True)
+                with self.content(node, Grant(whole)) as content:
+                    version.findings, version.spans = self.hidden_in(content)
+                    version.rules = content.rules
+                    version.readable = not (content.rules and (content.binary or grant.content == "deny"))
+            version.sha = hashlib.sha256()
+            for piece in changes.pieces(node):
+                version.sha.update(piece)
+        self._tree.turns.wait_to_change()
+        if stamp_of(node.confirm()) != version.stamp:
+            raise Changed
+        return version
+
+    def before_change(self, node: Node, grant: Grant) -> Version:
+        """If this has to scan, it also confirms that the file is still where it was."""
+        version = self.of(node.stat) or self.scanned(node, grant)
+        return version if isinstance(node, Removed) and not version.written else self.put(node.stat, version)
+
+
+def overlaid(data: bytes, offset: int, spans: Sequence[Span]) -> bytes:
+    """`data`, which stands at `offset` in its file, with the stand-ins in place."""
+    if not spans:
+        return data
+    shown, limit = bytearray(data), offset + len(data)
+    for start, end, stand_in in spans:
+        if end > offset and start < limit:
+            first, last = max(start, offset), min(end, limit)
+            shown[first - offset : last - offset] = stand_in[first - start : last - start]
+    return bytes(shown)
