@@ -104,7 +104,6 @@ class View:
     def stop(self) -> Tally:
         """No request is handled after this."""
         self._stopping.set()
-        self._tree.asker.deadline.cancel()
         self._tree.watcher.wake()
         for thread in self._threads:
             thread.join(5)
@@ -130,7 +129,7 @@ class View:
         asker = asker_for(self._instance, tree.asker.caller.name, tree.asker.origin)
         if new_rules := (asker.policy, asker.detection) != (tree.asker.policy, tree.asker.detection):
             with tree.turns.lock:
-                asker.obeyed, asker.deadline = tree.asker.obeyed, tree.asker.deadline
+                asker.obeyed = tree.asker.obeyed
                 tree.names = Names(asker, settings.hidden)
                 self._versions.forget()
                 self._reading.forget()
