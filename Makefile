@@ -3,10 +3,11 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 BENCH := .venv-bench
+AGENTS ?= .agents
 SOAKED := races crashes limits masking paths policy discovery text_properties
 APP_PACKAGES := axios eslint express jest jsonwebtoken mongoose pg react react-dom typescript webpack
 
-.PHONY: setup demo test lint bench soak fuzz masking proto lock
+.PHONY: setup demo test lint bench soak fuzz masking runtimes proto lock
 
 setup: $(READY)
 
@@ -20,7 +21,7 @@ demo: $(READY)
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
 
 test: lint
-	$(BIN)/pytest -q -rs
+	$(BIN)/pytest -q -rs --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -31,7 +32,7 @@ lint: $(READY)
 # In an environment as a user has it: the development tools slow `import grpc` down. Needs ripgrep and npm.
 $(BENCH)/.ready: pyproject.toml requirements.lock
 	$(PYTHON) -m venv $(BENCH)
-	$(BENCH)/bin/pip install --quiet --constraint requirements.lock --editable '.[mcp,audit]'
+	$(BENCH)/bin/pip install --quiet --constraint requirements.lock --editable '.[audit]'
 	npm install --silent --ignore-scripts --prefix $(BENCH)/peer @modelcontextprotocol/server-filesystem@2026.8.31
 	touch $@
 
@@ -41,6 +42,10 @@ bench: $(BENCH)/.ready
 masking: $(BENCH)/.ready
 	npm install --silent --ignore-scripts --prefix $(BENCH)/app $(APP_PACKAGES)
 	$(BENCH)/bin/python -m benchmarks.masking $(BENCH)/app/node_modules
+
+# Real agents against a scripted model, with no network. Needs unshare, ip, and Node 24 or micromamba.
+runtimes: $(READY)
+	PATH="$(abspath $(BIN)):$$PATH" tests/runtimes/run.sh $(AGENTS) -q
 
 # About 35 minutes.
 soak: $(READY)

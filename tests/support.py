@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import pytest
@@ -91,6 +91,28 @@ class Host:
         finally:
             subprocess.run(["rm", "-rf", self.top], check=True)
 
+    def sandbox_command(self, *flags):
+        if not self.policy.exists():
+            self.write_policy()
+        return [PROGRAM, "run", "--policy", self.policy, "--state-dir", self.state, *flags, "--"]
+
+    def inside(self, script, *flags, status=0, **options):
+        """Run a shell script under `gatewayd run`. It ends at the first command that fails."""
+        need("bwrap")
+        command = [*self.sandbox_command(*flags)[1:], "sh", "-ec", script]
+        done = run(*command, cwd=self.work, stdin=subprocess.DEVNULL, errors="replace", **options)
+        assert done.returncode == status, done.stdout[-2000:] + done.stderr[-2000:]
+        return done
+
+    def shell(self, *flags):
+        """A sandbox that stays up until its `close`, or the host's `stop`."""
+        need("bwrap")
+        return self._open.enter_context(closing(Shell([*self.sandbox_command(*flags), "sh"], self.work)))
+
+    def git(self, *arguments):
+        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.org"]
+        return subprocess.check_output(["git", *identity, *arguments], cwd=self.work, text=True).rstrip("\n")
+
     def audit(self, command, *flags):
         return run("audit", command, "--state-dir", self.state, *flags)
 
@@ -100,6 +122,33 @@ class Host:
     def records(self, **having):
         lines = [json.loads(line) for path in self.segments() for line in path.read_bytes().splitlines()]
         return [line for line in lines if "seq" in line and having.items() <= line.items()]
+
+
+class Shell:
+    """Call it with a command, for that command's output."""
+
+    def __init__(self, command, folder):
+        self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._errors}
+        self.process = subprocess.Popen(command, cwd=folder, text=True, errors="replace", **pipes)
+        self("true")
+
+    def __call__(self, command):
+        print(f"{{ {command}\n}} </dev/null 2>&1; printf '\\n\\0\\n'", file=self.process.stdin, flush=True)
+        lines = []
+        while (line := self.process.stdout.readline()) != "\0\n":
+            assert line, self.close()
+            lines.append(line)
+        return "".join(lines).strip()
+
+    def close(self):
+        """Returns what gatewayd said."""
+        with suppress(ValueError):  # It is closed already.
+            self.process.communicate(timeout=60)
+        self._errors.seek(0)
+        said = self._errors.read()
+        assert "Traceback" not in said, said
+        return said
 
 
 def run(*arguments, **options):
