@@ -34,6 +34,7 @@ _SYMBOL = re.compile(rb"[!@#$%^&*?+~=]")
 _IDENTIFIER = re.compile(rb"[A-Za-z_]\w*")
 _CHOSEN_NUMBER = re.compile(rb"(?<!\d)(?!(?:16|32|64|128|256|384|512)(?!\d))\d\d")
 _PERCENT_ENCODED = re.compile(rb"(?:[^%]|%[2-7][0-9A-F])+")
+_CAMEL_CASE = re.compile(rb"[A-Za-z][a-z]+(?:[A-Z][a-z]+){2,}")
 _TEXT = re.compile(rb"[ -~]{6,}\n?")
 _LEET = bytes.maketrans(b"@430$1", b"aaeosi")
 _DIGIT = re.compile(rb"\d")
@@ -108,7 +109,7 @@ def is_credential(value: bytes, kind: Kind) -> bool:
         return kind is not Kind.WEAK or not (value.islower() or value.isupper())
     if kind in (Kind.TOKEN, Kind.WEAK) or _is_patterned(value):
         return False
-    if lists.expressions.search(value) and not (len(value) >= 8 and _is_jumbled(value)):
+    if lists.expressions.search(value) and not (len(value) >= 8 and _is_jumbled(value) and not _has_common_word(value)):
         return False
     return _is_chosen(value, kind)
 
@@ -173,6 +174,8 @@ def _is_chosen(value: bytes, kind: Kind) -> bool:
         return bool(digit and symbol and not value.islower() and b" " not in value)
     if kind is Kind.ANYTHING:
         return True
+    if not (symbol or _CHOSEN_NUMBER.search(value)) and any(map(kind_of, common)):
+        return False  # As in "V1SecretVolume" and "password_v2".
     if b" " not in value and (digit or (symbol and value.isascii() and (kind is Kind.PASSWORD or not value.islower()))):
         if not _RESOURCE_NAME.fullmatch(value):
             return True
@@ -196,6 +199,8 @@ def is_random(value: bytes) -> bool:
     if _HEX.fullmatch(value) or _LICENCE.fullmatch(value):
         return not (value.replace(b"-", b"").isdigit() or _is_patterned(value))
     longest = max(_RUNS.findall(value), key=len, default=b"")
+    if _CAMEL_CASE.fullmatch(value) and len(value) > 3.3 * len(_WORDS.findall(value)):
+        return False
     if len(longest) >= 16 and not longest.isdigit() and (_HEX.fullmatch(longest) or _share_of_words(longest) < 0.5):
         return not _is_patterned(longest)
     if _RESOURCE_NAME.fullmatch(value) and value != longest and _has_common_word(value):
@@ -222,7 +227,7 @@ def _share_of_words(value: bytes) -> float:
     lists = _lists()
     total = wordy = 0
     for word in _WORDS.findall(value[:_JUDGED_BYTES]):
-        total += len(word)
+        total += min(2, len(word)) if word.isdigit() else len(word)
         if len(word) > 2 and not word.isdigit():
             lower = word.lower()
             if lower in lists.common or sum(pair not in lists.pairs for pair in pairwise(lower)) <= len(word) // 7:

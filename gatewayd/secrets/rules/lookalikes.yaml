@@ -17,7 +17,7 @@ never:
   - '^[\w./\\-]+\.(?:pem|key|crt|pub|p12|pfx|jks|json|ya?ml|txt|xml|html?|php|[jt]sx?|py|go|png|jpe?g|svg|pdf|csv|gz|zip|gpg|asc|env|conf|md)$'
   - '^[\w.+-]+@[a-z0-9-]+(?:\.[a-z0-9-]+)*\.[a-z]{2,6}$'
   # Digests, password hashes and encrypted values
-  - '^(?i:sha-?\d+|md5|h1|blake\w+)[-:=]|^\$(?:\d[a-z]?|y|apr1|argon2\w*|scrypt|pbkdf2[\w-]*|P|H)\$|^(?:pbkdf2|argon2|bcrypt|scrypt|SCRAM)[\w:-]*\$'
+  - '^(?i:sha-?\d+|md5|h1|blake\w+)[-:=]|^\$(?:\d[a-z]?|y|apr1|argon2\w*|scrypt|pbkdf2[\w-]*|P|H)\$|^(?:pbkdf2|argon2|bcrypt|scrypt|SCRAM|md5|sha\d|crypt)[\w:-]*\$'
   - '^\{(?:S?SHA\d*|bcrypt|cipher|CRYPT|MD5|AES)\}|^ENC[\[(]|^\$ANSIBLE_VAULT|^(?:encrypted|vault:v\d):|^Ag[A-D][\w+/]{200}|^AQICAH|^\*[0-9A-F]{40}$'
   # Public keys and their ids
   - '^(?:ssh-|ecdsa-|AAAA[BCE][23]|pk_(?:live|test)_|pk\.ey|phc_|sb_publishable_|age1|MIIBIjAN|MIGfMA0|MFkwEwYH|MCowBQYD|-----)|^0x[0-9a-fA-F]{40}$'
@@ -30,7 +30,7 @@ never:
   - '^-?0x[0-9a-fA-F]{1,16}[uUlL]*$|^[A-Za-z_][\w.:]{2,}\([\w ,."''-]*\)$'
   # Control characters, escapes and regular expressions
   - '[\x00-\x1f\x7f]'
-  - '\\x[0-9a-fA-F]{2}|\\[uU][0-9a-fA-F]{4}(?:.*\\u|[0-9a-fA-F]*$)|\\[0-3][0-7]{2}|\[\^?(?:a-z|A-Z|0-9|a-f)|\(\?[:=!<Pi]|\\[dws][+*{]|\.[*+]\??[)$]'
+  - '\\x[0-9a-fA-F]{2}|\\[uU][0-9a-fA-F]{4}|\\[0-3][0-7]{2}|\[\^?(?:a-z|A-Z|0-9|a-f)|\(\?[:=!<Pi]|\\[dws][+*{]|\.[*+]\??[)$]'
 
 # Not a credential, unless it is random.
 expressions:
@@ -39,7 +39,7 @@ expressions:
   - '^[$@&*!]?[A-Za-z_][\w.:>$-]*[!?]?[(\[<{]'                       # call(, index[, Generic<
   - '^@?[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+$'                              # CONSTANT_NAME
   - '^[\w.-]+(?:/[\w.{}:-]+)+/?$'                                    # a/path
-  - '\|\||&&|[=!]=.|=>|\+\+|\w\|\w|^\w+:\w+$|^\w+=|</|^[\w.-]+(?:,[\w.-]+)+$|^\$[a-z_]\w*$|^\*.*\*$'
+  - '\|\||&&|[=!]=.|=>|\+\+|\w\|\w|^\w+:\w+$|^\w+=|</|^[\w.-]+(?:,[\w.-]+)+$|^\$[a-z_]\w*$|^\d{4}_[a-z_]+$|^\*.*\*$'
   - '^[^0-9]*[:?.]$'                                                 # A prompt, or the end of a sentence
 
 # A literal with one of these words is a placeholder, unless it is random.

@@ -14,17 +14,18 @@ names:
   none:
     - '(public|pub|publishable|site|host|cache|primary|foreign|sort|partition|range|row|idempotency|dedupe?)_?key'
     - '(object|blob|item|lookup|index|unique|lock|query|message|group|shard|project|issue|flag|parent|entity)_key'
-    - '(gpg|pgp|apt|authorized|verify|verifying|verification|socket|websocket|anon|kms)_key|^signingkey'
+    - '(gpg|pgp|apt|authorized|verify|verifying|verification|socket|websocket|ws|anon|kms)_key|^signingkey'
     - '(page|next|prev|pagination|continuation|cursor|sync|resume|change|cancel|cancellation|lock|fencing)_?token'
     - '(csrf|xsrf|csrfmiddleware|authenticity|idempotency|request|client|client_request|key|design|public|eos|bos|pad)_?token'
     - '(hashed|encrypted|crypted|sealed|existing|pull|tls)_(password|passwd|secret)'
     - '^(test_)?(fake|dummy|example|mock|sample|invalid|wrong|bad|expected|checksum)_.*'
+    - '(get|fetch|load|find|lookup|describe)_(secret|password|token|key)'
     - '(by|com|sur|first|second|multi|render|shader|compiler|low|high|band)_?pass'
   # People choose these: any literal counts that is not a word for one.
   password:
     - '\w*(password|passwd|passphrase|pass_phrase|passcode|passwort|kennwort|contrasena)s?'
     - '(^|db|pg|ssh|ftp|smtp|mail|admin|root|user|require|store|key|src|dest|bind|auth|sql|mysql)_?(pass|pwd|pw)'
-    - 'senha|psk|masterauth|pre_?shared_?key|wifi_key'
+    - 'senha|psk|authtok|security_credentials|masterauth|pre_?shared_?key|wifi_key'
   # The same, but plain words and numbers do not count.
   chosen:
     - 'pass|pwd|pw'
@@ -33,17 +34,17 @@ names:
     - '\w*secrets?'
     - '\w*(api|app|secret|access|private|priv|auth|signing|encryption|master|license|licence|hmac|jwt)_?keys?'
     - '(api|access|auth|refresh|bearer|bot|admin|private|deploy|vault|root)_?tokens?'
-    - 'secret_key_base|pepper'
+    - 'secret_key_base|pepper|(bearer|basic|api)_auth'
   # Only a random value in both letter cases counts, so no digest does. In a URL's query, any random value.
   weak:
-    - '^keys?'
+    - '^keys?|[a-z]{3,}_auth'
     - '(s_3|file|storage|routing|redis|hash|config|meta|field|state|header|node|ssh|search|feature|translation)_key'
   # Only a random value counts.
   token:
     - '\w*tokens?'
     - '\w+_key'
     - '(account|shared|session|client|consumer|subscription|service|server|crypt|enc|aes|sign|unseal)key'
-    - 'auth|authorization|credentials?|creds|bearer|jwt|pat|key_data|secret_id|\w*sess(ion)?id|connect_sid'
+    - 'auth|authorization|credentials?|creds|bearer|jwt|pat|key_data|erlang_cookie|secret_id|\w*sess(ion)?id|connect_sid'
     - '(auth|nonce|logged_in|hash|secret|token|key|security|password|signing|encryption)_salt|(amz|goog)_signature'
 
 suffixes: 'value|val|string|str|text|plain|plaintext|raw|bytes|b_64|base_64|hex|\d+|v|prod|production|live|dev|staging|test|old|new|default|primary|secondary|current|previous|admin|root|db|user'
@@ -52,7 +53,7 @@ suffixes: 'value|val|string|str|text|plain|plaintext|raw|bytes|b_64|base_64|hex|
 not_suffixes: 'ids?|names?|file|path|dir|url|uri|arn|ref|hash|sha|md|digest|checksum|fingerprint|type|kind|header|field|param|prefix|suffix|pattern|regex|re|chars|alphabet|charset|format|label|hint|env|var|length|len|size|version|algorithm|alg|public|pub|address|contract|mint|program|oid|guid|uuid|key|mask|salt|nonce|iv|signature|sig|kid|jti|etag|identifier|reference|hmac|mac|encrypted|enc|crc|metadata|account|owner'
 
 parts:
-  name: '(?P<name>pass(?:word|wd|phrase|code|wort)?|passwords|pwd|_pw|rootpw|bindpw|secrets?|tokens?|keys?|auth|authorization|creds|credentials?|psk|bearer|jwt|_pat|_salt|pepper|-signature|sess(?:ion)?id|\.sid|senha|kennwort|contrasena)'
+  name: '(?P<name>pass(?:word|wd|phrase|code|wort)?|passwords|pwd|_pw|rootpw|bindpw|secrets?|tokens?|keys?|auth|authtok|erlang_cookie|authorization|creds|credentials?|psk|bearer|jwt|_pat|_salt|pepper|-signature|sess(?:ion)?id|\.sid|senha|kennwort|contrasena)'
   # A form with a part that is a list is made once for each item. That is several times as fast as one "|" here.
   any name:
     - '{name}'
@@ -66,14 +67,14 @@ parts:
   _: '[ \t]*'
   quote: '(?:\\*["''`]|&quot;)'
   # What may close a name, as in config["password"] or **Password**, and a declared type.
-  closing: '(?:{quote}[\])]?|[\]*]\*?| \([\w ]+\))?'
+  closing: '(?:{quote}\]?|[\]*]\*?| \([\w ]+\))?'
   type: '(?:{_}:{_}(?:&''static |\[\]const )?[&\w][\w.<>\[\]?]*(?: \| \w+)?|[ \t]+(?:as )?(?:string|text|n?varchar2?\(\d+\))|\[\d*\])'
   is: '(?:[:?|]?\|?=>?|:|<-|\|\||\?\?|\?:|===?)'
   # To the next line, also in a diff or inside a JSON string.
   gap: '{_}(?:(?:\r?\n|\\n)[+-]?{_})?'
   # What may stand before a string without changing it.
-  wrapper: '(?:(?:new |\[\])?[\w.:]*(?:secret|secretstr|string|some|from|\.of|byte|bytes|fromhex|b64decode|sensitive|redacted)(?:::new)?\(|field\((?:default=)?|\(\s*|<<)?(?:[bru@nl]|br|u8|r#|")?'
-  assigned: '{closing}(?:{type}{_}=|{_}{is}|[\])] or)(?:\*\*)?{gap}{wrapper}'
+  wrapper: '(?:(?:new |\[\])?[\w.:]*(?:\bsecret|secretstr|string|some|from|\.of|byte|bytes|fromhex|b64decode|sensitive|redacted)(?:::new)?\(|field\((?:default=)?|\(\s*|<<)?(?:[bru@nl]|br|u8|r#|")?'
+  assigned: '{closing}(?:{type}{_}=|{_}{is}|\){_}(?:\|\||\?[?:]|or)|\] or)(?:\*\*)?{gap}{wrapper}'
   opening: '(?:{quote}|"""|'''''')'
   quoted: '(?P<quoted>{opening}[^"''`\n]{5})'
   # Enough of a literal to show that it is no mere identifier: a digit, a symbol or an odd change of case.
@@ -104,6 +105,7 @@ forms:
   # define("PASSWORD", "x"), getenv("PASSWORD", default="x"), fetch("PASSWORD") { "x" }, setPassword("x")
   - match:
       - '[(\[{]\s*@?(?:{quote}#?|:)[\w.:-]*{argument name}{quote}?(?:{_},\s*(?:default(?:_?value)?{_}[=:]{_})?|\){_}\{{_}|\)\s*\.(?:unwrap_or(?:_else)?|orelse|getorelse|default)\((?:\|_?\| *)?){wrapper}{odd quoted}'
+      - '[(,] ?[\w.:]*(?P<name>(?-i:PASSWORD|_CREDENTIALS|SECRET|_TOKEN|API_KEY))(?:_CONFIG)?, ?{odd quoted}'
       - '\{(?P<name>password|pass|secret), *<?<?{quoted}'
       - '(?P<name>password|passphrase|secret|token|key|auth)(?:\.equals)?[({]\s*{wrapper}{odd quoted}'
       - '(?P<name>password)["'']\)\)?\.(?:send_?keys|type|fill)\({quoted}'
@@ -157,7 +159,7 @@ forms:
   - rule: secret
     accept: token
     match:
-      - '(?:api|secrets?|auth|credentials?|encryption|license)"?: ?\{?\s*"?key"?: {literal}'
+      - '(?:api|secrets?|auth|credentials?|crypt(?:ion|o)?|license|jwt)["'']?(?::| =>?) ?[{\[]?\s*["'']?key["'']?(?::| =>?) {literal}'
       - '^ *"?encrypt"? ?[=:] {quoted}'
       - 'accounts: ?\[\s*["''](?P<value>0x[0-9a-f]{64})'
   - rule: secret
@@ -196,6 +198,8 @@ forms:
       - '(?:smbclient|rpcclient){flags}-U ?["'']?[^\s%]+%(?P<bare>\S{5})'
       - '(?:sqlplus|expdp|impdp)(?: -\w+)* \w+/(?P<value>[^\s@]+)[@\s]'
       - 'net use [^\n]*/user:\S+ {argument}'
+      - 'net use (?:\S+ )?\\\\\S+ (?P<value>\S+) /user:'
+      - 'chpasswd:\s+list: \|\s+[\w-]+:(?P<value>\S+)\r?$'
       - 'net user \w+ {argument}'
       - 'convertto-securestring(?: -\w+)* {argument}'
       - '(?:echo|printf)(?: -n)? ["'']?(?:[\w-]+:)?(?P<value>[^\s"'':]+)["'']? *\|[^\n|]*(?:chpasswd|password-stdin|passwd|sudo -S|with-token|secret create)'
@@ -210,7 +214,7 @@ forms:
     accept: chosen
     match:
       - '(?:auth|login|authenticate|credentials?|authentication(?:token)?|basic|signin|bind_s|userpassword)(?: ?= ?[(\[]|\(){an argument}{quoted}'
-      - '(?:connect(?:ion)?|pdo|mysqli|sequelize|plainauth|ftp|wifi\.begin|\.bind)\((?:{an argument})?\s*(?:["''][\w@.=,-]+["'']|\$?\w*(?:user|name|ssid)),\s*{quoted}'
+      - '(?:connect(?:ion)?|pdo|mysqli|sequelize|plainauth|ftp|wifi\.begin|\.bind)\((?:{an argument})?(?:\d+, )?\s*(?:["''][\w@.=,-]+["'']|\$?\w*(?:user|name|ssid)),\s*{quoted}'
       - '(?:create_superuser|create_user)\({an argument}{an argument}{quoted}'
       - 'store\.load\({an argument}{quoted}'
       - '(?:jwt\.(?:sign|verify|encode|decode)|createhmac)\((?:\{[^{}]*\}, *|{an argument}){quoted}'

@@ -37,7 +37,7 @@ forms:
   - rule: url-token
     accept: token
     match:
-      - '{scheme}(?P<value>[\w.~%+=-]{16,})(?::|:x-oauth-basic|:x|:api_token)?@(?P<host>{host})'
+      - '(?:https?|git|ssh|nats)://(?P<value>[\w.~%+=-]{16,})(?::|:x-oauth-basic|:x|:api_token)?@(?P<host>{host})'
 
   - rule: webhook
     accept: token
