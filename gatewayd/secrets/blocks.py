@@ -140,7 +140,7 @@ def columns(data: bytes, at: int, _: Kind) -> Reading:
         heading = lead + data[at : at + 400].partition(b"\n")[0]
         delimiter = max((b",", b";", b"\t", b"|"), key=heading.count)
         names, row_pattern, at = heading.split(delimiter), _TABLE_ROW, at - len(lead) + len(heading)
-        if not re.fullmatch(rb'[\w ,;\t|"\r\xef\xbb\xbf-]+', heading) or (delimiter != b"|" and heading[:1].isspace()):
+        if not re.fullmatch(rb'[\w ,;\t|"\r+-]+', heading) or (delimiter != b"|" and heading[:1].isspace()):
             return Reading(at, [])
     kinds = [judge.kind_of(name.strip()[-80:]) for name in names]
     spans = []

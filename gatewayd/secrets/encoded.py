@@ -1,6 +1,7 @@
 """Text that is stored in another form: UTF-16 and Base64."""
 
 import binascii
+import codecs
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
@@ -18,10 +19,14 @@ def views(data: bytes) -> Iterator[tuple[bytes, int]]:
 
     No legacy decoding is among them: it could swallow a token's first character.
     """
+    if data.startswith(codecs.BOM_UTF8):
+        data = b"\n\n\n" + data[3:]  # So that the first line starts like any other.
     if b"\0" not in data:
         yield data, 1
         return
     yield data.replace(b"\0", b"\n"), 1
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        data = b"\0\0" + data[2:]
     # UTF-16 of either byte order, wherever in the data it starts, as one byte for each code unit.
     count = len(data) // 2
     even, odd = data[0 : 2 * count : 2], data[1::2]

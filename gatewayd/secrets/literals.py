@@ -11,7 +11,7 @@ _OPENING = re.compile(rb"""\"\"\"|'''|\\*["'`]|&quot;""")
 _NAME_BYTES = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./-"
 _LONGEST_NAME = 80
 # What may stand before a name on a line that holds nothing but one setting.
-_SETTING = re.compile(rb"[ \t#+>-]*(?:(?:export|set|env|arg|-e|--env) +)?(?:\xef\xbb\xbf|\xff)?", re.IGNORECASE)
+_SETTING = re.compile(rb"[ \t#+>-]*(?:(?:export|set|env|arg|-e|--env) +)?", re.IGNORECASE)
 # In a setting, a value runs to the next blank, unless a second setting follows, as in a connection string.
 _TO_BLANK = re.compile(rb"""(?:(?![;&][A-Za-z][A-Za-z_ ]{2,30}=)\S)+""")
 _PHRASE = re.compile(rb"[a-z]+(?: [a-z]+)+(?=\r?$)", re.MULTILINE)

@@ -28,7 +28,7 @@ log = logging.getLogger("gatewayd")
 _TEXT_SECONDS = 10.0
 _BASE64_DEPTH = 2
 # Kingfisher gets a piece at a time, which bounds its memory.
-_PIECE_BYTES = 128 * 1024
+_PIECE_BYTES = 64 * 1024
 _LONGEST_TOKEN = 16 * 1024
 _CONTEXT_BYTES = 512
 _HIDDEN_ALREADY = re.compile(rb"GWMASK[A-Za-z0-9]*|\[masked:[^\]]*\]")

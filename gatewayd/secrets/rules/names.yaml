@@ -62,9 +62,11 @@ parts:
   argument name:
     - '(?P<name>pass(?:word|wd|phrase)?|pwd|_pw|secret|token|key|authorization|bearer|credentials?|_salt)'
     - '(?P<name>(?:password|secret|token|api_key)[_.][a-z0-9_]+|key_base)'
-  strong name: '(?P<name>pass(?:word|wd|phrase)|(?-i:PASS|^[ \t]*pass)|[\w-](?:pass|pwd?)|secret|token|(?:api|secret|access|private|license|auth)[_ -]?key|masterauth|psk)'
+  strong name: '(?P<name>pass(?:word|wd|phrase)|(?-i:PASS|^[+-]?[ \t]*pass)|[\w-](?:pass|pwd?)|secret|token|(?:api|secret|access|private|license|auth)[_ -]?key|masterauth|psk)'
   password: '(?P<name>pass(?:word|wd|phrase)?|pwd|psk)'
   _: '[ \t]*'
+  # A blank or a line break, also with a diff's sign after it.
+  blank: '(?:\n[+-]|\s)'
   quote: '(?:\\*["''`]|&quot;)'
   # What may close a name, as in config["password"] or **Password**, and a declared type.
   closing: '(?:{quote}\]?|[\]*]\*?| \([\w ]+\))?'
@@ -73,7 +75,7 @@ parts:
   # To the next line, also in a diff or inside a JSON string.
   gap: '{_}(?:(?:\r?\n|\\n)[+-]?{_})?'
   # What may stand before a string without changing it.
-  wrapper: '(?:(?:new |\[\])?[\w.:]*(?:\bsecret|secretstr|string|some|from|\.of|byte|bytes|fromhex|b64decode|sensitive|redacted)(?:::new)?\(|field\((?:default=)?|\(\s*|<<)?(?:[bru@nl]|br|u8|r#|")?'
+  wrapper: '(?:(?:new |\[\])?[\w.:]*(?:\bsecret|secretstr|string|some|from|\.of|byte|bytes|fromhex|b64decode|sensitive|redacted)(?:::new)?\(|field\((?:default=)?|\({blank}*|<<)?(?:[bru@nl]|br|u8|r#|")?'
   assigned: '{closing}(?:{type}{_}=|{_}{is}|\){_}(?:\|\||\?[?:]|or)|\] or)(?:\*\*)?{gap}{wrapper}'
   opening: '(?:{quote}|"""|'''''')'
   quoted: '(?P<quoted>{opening}[^"''`\n]{5})'
@@ -87,7 +89,7 @@ parts:
   argument: '(?:{quoted}|(?P<bare>[^\s"''-]\S{4}))'
   # The rest of a command, which may be continued with backslashes.
   flags: '(?:[ \t](?:[^\n|;&]|\\\r?\n)*)?[ \t]'
-  an argument: '\s*(?:"[^"\n]*"|''[^''\n]*''|[\w$.]+)\s*,\s*'
+  an argument: '{blank}*(?:"[^"\n]*"|''[^''\n]*''|[\w$.]+){blank}*,{blank}*'
 
 forms:
   # password = "x", "password": "x", password: str = "x", ENV["PASSWORD"] || "x"
@@ -104,32 +106,32 @@ forms:
       - '{name}:{_}(?:[|>][+-]?)?\r?\n[+-]?[ \t]+(?:value: +{quoted}|(?:value: +)?(?P<bare>[^\s"'':(.]*{odd}[^\s"'':(]*)\r?$)'
   # define("PASSWORD", "x"), getenv("PASSWORD", default="x"), fetch("PASSWORD") { "x" }, setPassword("x")
   - match:
-      - '[(\[{]\s*@?(?:{quote}#?|:)[\w.:-]*{argument name}{quote}?(?:{_},\s*(?:default(?:_?value)?{_}[=:]{_})?|\){_}\{{_}|\)\s*\.(?:unwrap_or(?:_else)?|orelse|getorelse|default)\((?:\|_?\| *)?){wrapper}{odd quoted}'
+      - '[(\[{]{blank}*@?(?:{quote}#?|:)[\w.:-]*{argument name}{quote}?(?:{_},{blank}*(?:default(?:_?value)?{_}[=:]{_})?|\){_}\{{_}|\){blank}*\.(?:unwrap_or(?:_else)?|orelse|getorelse|default)\((?:\|_?\| *)?){wrapper}{odd quoted}'
       - '[(,] ?[\w.:]*(?P<name>(?-i:PASSWORD|_CREDENTIALS|SECRET|_TOKEN|API_KEY))(?:_CONFIG)?, ?{odd quoted}'
       - '\{(?P<name>password|pass|secret), *<?<?{quoted}'
-      - '(?P<name>password|passphrase|secret|token|key|auth)(?:\.equals)?[({]\s*{wrapper}{odd quoted}'
+      - '(?P<name>password|passphrase|secret|token|key|auth)(?:\.equals)?[({]{blank}*{wrapper}{odd quoted}'
       - '(?P<name>password)["'']\)\)?\.(?:send_?keys|type|fill)\({quoted}'
   # A name and a value side by side: name: PASSWORD / value: x, <add key="Password" value="x"/>, Terraform's default
   - match:
-      - '{any name}{quote}?{_},?(?:\s+#.*)?{gap}(?:type="\w+" +)?{quote}?(?:parameter|default|current|android:)?_?(?:value|content){quote}?{_}[:=]{_}{literal}'
-      - '(?P<name>password|secret|token|key)"?: ?\{?\s+(?:"?(?:type|noecho|description)"?: [^\n]*\s+)*"?(?:value|default|defaultvalue)"?: {literal}'
-      - '(?:value=|- value: |"value": ?|setvalue\()["'']?(?P<value>[^\s"'']{6,})["'']?,?\s+"?(?:name|key|forhttpheaderfield)"?[:=] ?["'']?[\w.-]*(?P<name>password|secret|token|key)(?:["'']|\r?$)'
+      - '{any name}{quote}?{_},?(?:{blank}+#.*)?{gap}(?:type="\w+" +)?{quote}?(?:parameter|default|current|android:)?_?(?:value|content){quote}?{_}[:=]{_}{literal}'
+      - '(?P<name>password|secret|token|key)"?: ?\{?{blank}+(?:"?(?:type|noecho|description)"?: [^\n]*{blank}+)*"?(?:value|default|defaultvalue)"?: {literal}'
+      - '(?:value=|- value: |"value": ?|setvalue\()["'']?(?P<value>[^\s"'']{6,})["'']?,?{blank}+"?(?:name|key|forhttpheaderfield)"?[:=] ?["'']?[\w.-]*(?P<name>password|secret|token|key)(?:["'']|\r?$)'
       - 'variable +"[\w-]*{name}" *\{[^{}]*\sdefault *= *{quoted}'
   # <password>x</password>, <string name="api_key">x</string>, <key>Password</key><string>x</string>
   - match:
-      - '<[\w:.-]*{name}(?: [^<>\n]*)?>\s*(?:<value>|<!\[CDATA\[)?(?P<value>[^\s<]{6,}?)(?:\]\]>)?\s*</'
-      - '(?:name|key|id)="[\w:.-]*{name}"[^<>\n]*>\s*(?:<value>)?(?P<value>[^\s<]{6,})</'
-      - '{name}</(?:key|name|param-name)>\s*<(?:string|value|param-value)>(?P<value>[^\s<]{6,})</'
+      - '<[\w:.-]*{name}(?: [^<>\n]*)?>{blank}*(?:<value>|<!\[CDATA\[)?(?P<value>[^\s<]{6,}?)(?:\]\]>)?{blank}*</'
+      - '(?:name|key|id)="[\w:.-]*{name}"[^<>\n]*>{blank}*(?:<value>)?(?P<value>[^\s<]{6,})</'
+      - '{name}</(?:key|name|param-name)>{blank}*<(?:string|value|param-value)>(?P<value>[^\s<]{6,})</'
   # API_KEYS = ["x", "y"], and the same as a YAML list
   - read: list
     match:
-      - '(?P<name>(?:password|secret|token|key)s){closing}{_}[:=](?P<at>{_}\[\s*["'']|\r?\n[+-]?{_}- ["'']?)[\w+/=!@#%^&*.-]{12}'
+      - '(?P<name>(?:password|secret|token|key)s){closing}{_}[:=](?P<at>{_}\[{blank}*["'']|\r?\n[+-]?{_}- ["'']?)[\w+/=!@#%^&*.-]{12}'
 
   # Only blanks between them: --password x, requirepass x, ENV API_KEY x, PASSWORD 'x', "the password is x"
   - loosely: true
     match:
       - '{strong name}{quote}?[ \t]+(?:(?:is|was|is now|(?:set|reset|changed) to):? +|\| +|0 |-string )?{literal}'
-      - '(?P<name>(?-i:_KEY|_AUTH)|^[ \t]*\w+_key|, pw)[ \t]+@?{literal}'
+      - '(?P<name>(?-i:_KEY|_AUTH)|^[+-]?[ \t]*\w+_key|, pw)[ \t]+@?{literal}'
       - ', ?["''][\w.-]*(?P<name>_password|_secret|_token|_key)["''], ?{wrapper}{quoted}'
       - '(?P<name>password|secret|token|key)["'']? --(?:value|body|plaintext|secret-string)[ =]{literal}'
       - '(?P<name>rootpw) --plaintext {literal}'
@@ -144,7 +146,7 @@ forms:
   - rule: cookie
     read: cookies
     match:
-      - '(?:cookies?{closing}{_}[:=,]\s*(?:{quote}value{quote}:)?|--cookie |curl{flags}-b ){_}{quote}?(?P<at>[\w.-]+=)'
+      - '(?:cookies?{closing}{_}[:=,]{blank}*(?:{quote}value{quote}:)?|--cookie |curl{flags}-b ){_}{quote}?(?P<at>[\w.-]+=)'
 
   # URLs
   - rule: secret
@@ -159,9 +161,9 @@ forms:
   - rule: secret
     accept: token
     match:
-      - '(?:api|secrets?|auth|credentials?|crypt(?:ion|o)?|license|jwt)["'']?(?::| =>?) ?[{\[]?\s*["'']?key["'']?(?::| =>?) {literal}'
-      - '^ *"?encrypt"? ?[=:] {quoted}'
-      - 'accounts: ?\[\s*["''](?P<value>0x[0-9a-f]{64})'
+      - '(?:api|secrets?|auth|credentials?|crypt(?:ion|o)?|license|jwt)["'']?(?::| =>?) ?[{\[]?{blank}*["'']?key["'']?(?::| =>?) {literal}'
+      - '^[+-]? *"?encrypt"? ?[=:] {quoted}'
+      - 'accounts: ?\[{blank}*["''](?P<value>0x[0-9a-f]{64})'
   - rule: secret
     accept: anything
     match:
@@ -177,8 +179,8 @@ forms:
       - '\bcrypt\({quoted}'
   - read: columns
     match:
-      - 'insert into [\w."`]+ ?(?P<at>\()[^()]*(?:password|passwd|secret|token|api_?key)["`]?\s*[,)]'
-      - '(?:[,;\t|] ?"?[\w ]*(?:password|secret|token|api[_ ]?key|access key)|^"?password)"? *(?P<at>[,;\t|][\w ,;\t|"-]*\r?\n|\r?\n)[^\s][^\s,;|]* *[,;\t|]'
+      - 'insert into [\w."`]+ ?(?P<at>\()[^()]*(?:password|passwd|secret|token|api_?key)["`]?{blank}*[,)]'
+      - '(?:[,;\t|] ?"?[\w ]*(?:password|secret|token|api[_ ]?key|access key)|^[+-]?"?password)"? *(?P<at>[,;\t|][\w ,;\t|"-]*\r?\n|\r?\n)[^\s][^\s,;|]* *[,;\t|]'
 
   # Commands
   - rule: password
@@ -190,8 +192,8 @@ forms:
       - '(?:sqlcmd|bcp|zip|ipmitool|mosquitto_[ps]ub){flags}(?-i:-P) ?{argument}'
       - '(?:stats auth [\w.-]+:|r[ow]community6? |snmp-server community ){argument}'
       - 'lftp{flags}-u [\w.@-]+,{argument}'
-      - '^user \w+ on >(?P<bare>\S{6})'
-      - 'assword:? ?"\s+send (?:-- )?"(?P<value>[^\s"\\]+)\\[rn]'
+      - '^[+-]?user \w+ on >(?P<bare>\S{6})'
+      - 'assword:? ?"{blank}+send (?:-- )?"(?P<value>[^\s"\\]+)\\[rn]'
       - 'redis-cli{flags}-a {argument}'
       - '(?:ldap[a-z]+|add-generic-password){flags}(?-i:-w) ?{argument}'
       - '(?:htpasswd -[a-z]*b[a-z]* (?:\S+ )?|rabbitmqctl (?:add_user|change_password) |mosquitto_passwd -b \S+ )[\w.@-]+ (?:{quoted}|(?P<bare>[^\s"'']{6,})\r?$)'
@@ -199,14 +201,14 @@ forms:
       - '(?:sqlplus|expdp|impdp)(?: -\w+)* \w+/(?P<value>[^\s@]+)[@\s]'
       - 'net use [^\n]*/user:\S+ {argument}'
       - 'net use (?:\S+ )?\\\\\S+ (?P<value>\S+) /user:'
-      - 'chpasswd:\s+list: \|\s+[\w-]+:(?P<value>\S+)\r?$'
+      - 'chpasswd:{blank}+list: \|{blank}+[\w-]+:(?P<value>\S+)\r?$'
       - 'net user \w+ {argument}'
       - 'convertto-securestring(?: -\w+)* {argument}'
       - '(?:echo|printf)(?: -n)? ["'']?(?:[\w-]+:)?(?P<value>[^\s"'':]+)["'']? *\|[^\n|]*(?:chpasswd|password-stdin|passwd|sudo -S|with-token|secret create)'
-      - '["'']--?[a-z-]*(?:password|pass)["''],\s*{quoted}'
+      - '["'']--?[a-z-]*(?:password|pass)["''],{blank}*{quoted}'
   - match:
-      - '["'']--[a-z-]*(?P<name>token|key|secret)["''],\s*{quoted}'
-      - '- --?[a-z-]*(?P<name>token|key|secret|password)\r?\n{_}- {literal}'
+      - '["'']--[a-z-]*(?P<name>token|key|secret)["''],{blank}*{quoted}'
+      - '- --?[a-z-]*(?P<name>token|key|secret|password)\r?\n[+-]?{_}- {literal}'
       - 'secrets? set [\w:]*{name}"? (?:--body |-b )?{literal}'
 
   # Arguments that only their place gives away: login("user", "x"), connect(url, "user", "x"), jwt.sign(data, "x")
@@ -214,7 +216,7 @@ forms:
     accept: chosen
     match:
       - '(?:auth|login|authenticate|credentials?|authentication(?:token)?|basic|signin|bind_s|userpassword)(?: ?= ?[(\[]|\(){an argument}{quoted}'
-      - '(?:connect(?:ion)?|pdo|mysqli|sequelize|plainauth|ftp|wifi\.begin|\.bind)\((?:{an argument})?(?:\d+, )?\s*(?:["''][\w@.=,-]+["'']|\$?\w*(?:user|name|ssid)),\s*{quoted}'
+      - '(?:connect(?:ion)?|pdo|mysqli|sequelize|plainauth|ftp|wifi\.begin|\.bind)\((?:{an argument})?(?:\d+, )?{blank}*(?:["''][\w@.=,-]+["'']|\$?\w*(?:user|name|ssid)),{blank}*{quoted}'
       - '(?:create_superuser|create_user)\({an argument}{an argument}{quoted}'
       - 'store\.load\({an argument}{quoted}'
       - '(?:jwt\.(?:sign|verify|encode|decode)|createhmac)\((?:\{[^{}]*\}, *|{an argument}){quoted}'
