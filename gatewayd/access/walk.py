@@ -21,8 +21,8 @@ from gatewayd.policy import globs
 
 T = TypeVar("T")
 
-NAMED = 3
-"""How many of the entries that were passed over a notice names."""
+_NOTED = 16
+"""How many of the entries that were passed over are remembered."""
 
 
 class Visit(NamedTuple):
@@ -184,7 +184,7 @@ class Walk:
                 yield from self._enter(folder, name, inner)
 
     def _note(self, noted: list[str], path: str, is_folder: bool) -> None:
-        if len(noted) <= NAMED:
+        if len(noted) < _NOTED:
             with suppress(Refused):
                 noted.append(self._authorize(path).shown + "/" * is_folder)
 

@@ -3,17 +3,18 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 
-from gatewayd.access.walk import NAMED, Visit, Walk
+from gatewayd.access.walk import Visit, Walk
 from gatewayd.deadline import Deadline
 from gatewayd.display import quoted
 from gatewayd.errors import Reason, Refused
 from gatewayd.operations.notices import count
 
+_NAMED = 3
 HARD_LINKS = "Files with several hard links are left out. The operator can set allow_hard_links."
 
 
 def few(paths: Sequence[str]) -> str:
-    return ", ".join(map(quoted, paths[:NAMED])) + (" and more" if paths[NAMED:] else "")
+    return ", ".join(map(quoted, paths[:_NAMED])) + (" and more" if paths[_NAMED:] else "")
 
 
 def how_to_go_on(after: str | None) -> str:
@@ -46,7 +47,9 @@ class Gaps:
             folders = count(walk.passed_over, "folder")
             self.mention(f"{folders} could not be walked: too deep, unreadable or changing.", "entry_limit")
         if walk.left_ignored:
-            self.mention(f"Left out because git ignores them: {few(walk.left_ignored)}. ignored=true includes them.")
+            # `build/` is likelier to be missed than `.cache/` or `__pycache__/`.
+            ignored = sorted(walk.left_ignored, key=lambda path: path.startswith(".") or "__pycache__" in path)
+            self.mention(f"Left out because git ignores them: {few(ignored)}. ignored=true includes them.")
 
     def stopped(self, notice: str, truncation: str) -> None:
         """Why the answer ends where it does. It comes before all else that is missing."""

@@ -152,7 +152,7 @@ def test_run(trial):
     settings = shutil.copytree(agent.home, trial.host.top / "settings")
     flags += [f"--tool={folder}" for folder in (INSTALLED, NODE.parent, settings)]
     settle_in = ["sh", "-c", f'cp -r {settings}/. "$HOME" && exec "$@"', "sh"]
-    read, *_, tested = trial.play(
+    read, _, _, history, _, tested = trial.play(
         agent.read("settings.py"),
         agent.read(".netrc"),
         agent.grep("PASSWORD"),
@@ -161,6 +161,6 @@ def test_run(trial):
         agent.shell("python3 test_settings.py"),
         command=[PROGRAM, "run", *flags, "--", *settle_in, *command],
     )
-    assert "RETRIES = 1" in read and "it passed" in tested
+    assert "RETRIES = 1" in read and "+RETRIES = 1" in history and "it passed" in tested
     assert (trial.host.work / "settings.py").read_text() == f'TOKEN = "{MASKED}"\nRETRIES = 3\n'
     assert not trial.leaked(DENIED) and not trial.leaked(MASKED)
