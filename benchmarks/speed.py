@@ -3,14 +3,14 @@
 import sys
 from pathlib import Path
 
-from benchmarks import audit, floor, large, small
+from benchmarks import audit, floor, large, small, view
 from benchmarks.chart import chart
 from benchmarks.rig import HEADER, Rig, Row, process_status
 
 GROUPS = [
     small.reads, small.just_written, small.other_text, small.batches, small.crowd, small.decisions, small.rules,
     small.embedded, small.mcp, small.commands, large.windows, large.ten_times_the_size, large.searches, large.fairness,
-    large.trees, audit.million_records,
+    large.trees, audit.million_records, view.view,
 ]  # fmt: skip
 
 

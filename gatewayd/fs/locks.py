@@ -43,6 +43,6 @@ class Lock:
 
 
 def locked_through_views() -> set[int]:
-    """The inode numbers of the files that are locked on any FUSE mount that has no device: a view's among them."""
+    """The inode numbers of the files that programs have locked on filesystems without a disk, as a view is."""
     rows = [row.split() for row in Path("/proc/locks").read_text().splitlines()]
     return {int(row[-3].rpartition(":")[2]) for row in rows if row[1] == "POSIX" and row[-3].startswith("00:")}

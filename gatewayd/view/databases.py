@@ -22,6 +22,7 @@ _SQLITE = b"SQLite format 3\0"
 _FOLDER_LOCKS = ("LOCK", "lock.mdb")
 """LevelDB, RocksDB and LMDB lock a file beside their data."""
 _LINGER_SECONDS = 0.3
+_REMEMBERED = 10_000
 
 
 def busy() -> OSError:
@@ -34,6 +35,7 @@ class Databases:
         self._held: dict[str, tuple[locks.Lock, int, float]] = {}
         """By path: our lock, the inode's number, and when it was last needed."""
         self._read: set[Inode] = set()
+        self._ever_held: set[str] = set()
         self._outdated: dict[str, int] = {}
         """Changed outside while a program inside was relying on its lock."""
 
@@ -42,7 +44,7 @@ class Databases:
         rest = f"{folder.rest}/{_COMPANION.sub('', name)}".lstrip("/")
         if held := self._held.get(rest):
             self._held[rest] = *held[:2], time.monotonic()
-        elif _COMPANION.search(name):
+        elif _COMPANION.search(name) or rest in self._ever_held:
             if database := folder.top.root.exactly(rest):
                 with database:
                     self._hold(folder, rest, database)
@@ -84,6 +86,8 @@ class Databases:
         if rest in self._outdated or (known in self._read and known and known.stamp != stamp_of(database.stat_now())):
             lock.release()
             raise busy()
+        if len(self._ever_held) < _REMEMBERED:
+            self._ever_held.add(rest)
         self._held[rest] = lock, database.stat.st_ino, time.monotonic()
 
     def _locked(self, folder: Inode, name: str) -> bool:

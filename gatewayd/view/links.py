@@ -29,8 +29,11 @@ class OwnLinks:
         return not self._counts or node.stat.st_nlink > self._counts.get(_key(node), 1)
 
     def note(self, node: Node, change: int) -> None:
-        """The sandbox has added or removed a name of a file whose links were all accounted for."""
-        key, count = _key(node), node.stat.st_nlink + change
+        """The sandbox has added or removed a name of a file. `node` is as it was before."""
+        if node.is_folder or (change < 0 and (node.stat.st_nlink <= 1 or not self._counts)):
+            return
+        key = _key(node)
+        count = min(self._counts.get(key, 1), node.stat.st_nlink) + change
         self._set(key, count)
         if key[1]:  # Without a birth time, a later file with the same number would pass for this one.
             with self._file.open("ab") as file:

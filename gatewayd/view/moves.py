@@ -119,10 +119,9 @@ class Moves:
                 if S_ISLNK(node.stat.st_mode) and tree.names.anchors_a_rule(new.path):
                     raise _ANCHOR
                 node.confirm()
-            accounted = new.real and not tree.links.foreign(node)
             with self._versions.across(node):
                 changes.link(node, new.home, name)
-                if accounted:
+                if new.real:
                     tree.links.note(node, +1)
             tree.changed(inode, node.stat)
             tree.device.forget_attributes(inode.id)
@@ -245,11 +244,11 @@ class Moves:
         with changes.put(new.home, new.name, [restored.data], like, flags) as node:
             version = Version(stamp_of(node.stat), hashlib.sha256(restored.data), restored.returned, written=True)
             self._versions.put(node.stat, version)
+        self._originals.returned(new.rest, restored)
 
     def _unlink(self, folder: Node, name: str, node: Node) -> None:
         changes.remove(folder, name)
-        if node.stat.st_nlink > 1 and not self._tree.links.foreign(node):
-            self._tree.links.note(node, -1)
+        self._tree.links.note(node, -1)
 
     def _is_readable_whole(self, node: Node, grant: Grant) -> bool:
         linked = self._tree.links.foreign(node) and not (grant.hard_links or grant.shared_links)
@@ -272,10 +271,9 @@ class Moves:
             self._writing.keep_original(name.rest, node, version)
         if name.real:
             name.home.confirm()
-        links = node.stat.st_nlink
         with self._versions.across(node):
             yield
-            if name.real and links > 1 and not (foreign or node.is_folder):
+            if name.real:
                 tree.links.note(node, -1)
         if inode and inode.named:
             # Someone else's link would have one name less, and could then pass for an ordinary file.

@@ -56,7 +56,7 @@ class Names:
         self._anchors = [each for literal in literals for each in (roots.workspace + literal, roots.respell(literal))]
 
     def ruling(self, path: str) -> Ruling:
-        if not ALWAYS_OWN.isdisjoint(path[len(self.asker.policy.roots.workspace) :].casefold().split("/")):
+        if not ALWAYS_OWN.isdisjoint(path.removeprefix(self.asker.policy.roots.workspace).casefold().split("/")):
             return _OWN
         try:
             return _OWN if self._hidden.covers(path) else Ruling(Side.REAL, self._allowed(Action.WRITE, path))

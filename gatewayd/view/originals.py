@@ -11,6 +11,7 @@ import re
 import shutil
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -26,7 +27,7 @@ from gatewayd.fs import changes
 from gatewayd.fs.paths import beneath
 from gatewayd.fs.root import Root
 from gatewayd.secrets.finding import Finding
-from gatewayd.secrets.restore import Held, holdings
+from gatewayd.secrets.restore import Held, Restored, holdings
 from gatewayd.secrets.standins import LONG, StandIns
 
 _RECORD, _SUSPECTS = ".record", "suspects"
@@ -94,6 +95,12 @@ class Originals:
         self._adopt(copy, _Record([rest], list(findings))).save()
         sync(self._folder)
 
+    def returned(self, rest: str, restored: Restored) -> None:
+        """Values that came from git's history need no original, but go with the file when it is moved."""
+        copies = Counter(span.stand_in for span in restored.returned)
+        for start, end, stand_in in restored.returned:
+            self._held.setdefault(rest, {}).setdefault(stand_in, Held(restored.data[start:end], copies[stand_in]))
+
     def moved(self, old: str, new: str) -> None:
         """A file, or a folder, has a new name."""
         for original in self._originals:
@@ -101,8 +108,8 @@ class Originals:
             if more := [path for path in _renamed(paths, old, new) if path not in paths]:
                 paths[1:] = [*paths[1:], *more][-64:]
                 original.save()
-                for path in more:
-                    self._held.setdefault(path, {}).update(original.held)
+        for path in [path for path in self._held if beneath(old, path) is not None]:
+            self._held.setdefault(new + path[len(old) :], {}).update(self._held[path])
         for path in _renamed(self._suspects, old, new):
             self.suspect(path)
 

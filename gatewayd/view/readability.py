@@ -37,9 +37,9 @@ class Readability:
                     raise _MORE_READABLE
             elif not same_treatment(old, new):
                 raise _MORE_READABLE  # Its other names would go on showing whatever is saved under this one.
-        if same_treatment(old, new) or self._versions.is_new(node.stat):
+        if same_treatment(old, new):
             return
-        if size > old.max_file_bytes and new.max_file_bytes > old.max_file_bytes:
+        if min(size, new.max_file_bytes) > old.max_file_bytes and not self._versions.is_new(node.stat):
             raise _MORE_READABLE
         if not (before := self._versions.before_change(node, old)).spans:
             return

@@ -178,6 +178,12 @@ class Writing:
                 grant = tree.grant(inode) if inode.side is not Side.PASSAGE else None
                 if grant is None or (inode.side is Side.PROTECTED and not S_ISREG(node.stat.st_mode)):
                     raise refusal("sandbox.protect", "This stays as it is.")
+                if (
+                    S_ISREG(node.stat.st_mode)
+                    and node.stat.st_size > grant.max_file_bytes
+                    and not tree.is_new(node.stat)
+                ):
+                    raise _CAPPED
                 if inode.side is Side.PROTECTED or tree.links.foreign(node) or (inode.removed and node.stat.st_nlink):
                     node, shared = self._unshared(inode, node, grant, emptied), node
                     shared.close()
@@ -260,7 +266,7 @@ class Writing:
         old, held = self._verified(node, version), self.held(inode.rest)
         text = change(overlaid(old, 0, version.spans))
         with self._versions.aside(node):
-            new, returned, _ = self.restored(text, held, grant)
+            new, returned, _ = restored = self.restored(text, held, grant)
         self._tree.turns.wait_to_change()
         if stamp_of(node.confirm()) != version.stamp:
             raise Changed
@@ -280,6 +286,7 @@ class Writing:
                 changes.set_times(node, changes.UNCHANGED, changes.NOW)
         version.spans, version.sha, version.written = returned, hashlib.sha256(new), True
         self._versions.put(node.stat_now(), version)
+        self._originals.returned(inode.rest, restored)
 
     def _verified(self, node: Node, version: Version) -> bytes:
         data = b"".join(changes.pieces(node))
