@@ -16,7 +16,7 @@ from benchmarks.rig import PROGRAM, Row, in_turns, output
 
 SEARCH = "rg --no-messages -c 'def [a-z_]+_handler' . | wc -l"
 IMPORT = ".venv/bin/python -c 'import duckdb, pydantic.main, rich.markdown, pygments.lexers.python, asyncio'"
-UNPACK = "mkdir out && tar xf pack.tar -C out && find out -type f | wc -l && rm -r out"
+UNPACK = "mkdir out && tar xf ../archive/pack.tar -C out && find out -type f | wc -l && rm -r out"
 ROUNDS = 3
 
 
@@ -28,7 +28,7 @@ class Shell:
     def __call__(self, command):
         """Its milliseconds and its output."""
         started = time.perf_counter()
-        self._process.stdin.write(f'echo "$({command})" $?\n'.encode())
+        self._process.stdin.write(f'answer=$({command}); echo $answer $?\n'.encode())
         self._process.stdin.flush()
         *answer, status = self._process.stdout.readline().split()
         assert status == b"0", command
@@ -47,7 +47,7 @@ def project(top):
     inputs.tree(top)
     for name in ("stdlib", "purelib"):
         shutil.copytree(top / name, top / f"{name}-fork")
-    (top / ".gitignore").write_text(".venv/\npack.tar\n")
+    (top / ".gitignore").write_text(".venv/\n")
     for command in (
         ["init", "-q"],
         ["add", "-A"],
@@ -55,7 +55,8 @@ def project(top):
     ):
         output("git", "-c", "gc.auto=0", *command, cwd=top)
     files = output("git", "ls-files", cwd=top).splitlines()
-    with tarfile.open(top / "pack.tar", "w") as archive:
+    (top.parent / "archive").mkdir()
+    with tarfile.open(top.parent / "archive/pack.tar", "w") as archive:
         for name in [name for name in files if (top / name).is_file() and (top / name).stat().st_size < 200_000][:7000]:
             archive.add(top / name, name)
     output(sys.executable, "-m", "venv", "--without-pip", top / ".venv")
@@ -70,7 +71,8 @@ def view(run):
     top, mounted = run.top / "project", run.top / "bindfs"
     count = project(top)
     mounted.mkdir()
-    sandbox = PROGRAM, "run", "--quiet", "--state-dir", run.top / "view-state", "--tool", sys.base_prefix, "--"
+    tools = "--tool", sys.base_prefix, "--tool", run.top / "archive"
+    sandbox = PROGRAM, "run", "--quiet", "--state-dir", run.top / "view-state", *tools, "--"
     with Shell(*sandbox, cwd=top) as first:
         # The sandbox's bytecode is its own, so its very first import also compiles.
         compiling = first(IMPORT)[0]
@@ -85,7 +87,7 @@ def view(run):
                 for name, command in (*works, ("unpack", UNPACK)):
                     results = [shell(command) for shell in (inside, bare, bindfs)]
                     times.setdefault(name, []).append([milliseconds for milliseconds, _ in results])
-                    assert name == "unpack" or results[0][1] == results[1][1], (name, results)
+                    assert results[0][1] == results[1][1], (name, results)
         finally:
             output("fusermount3", "-u", mounted)
     took = {name: [median(column) for column in zip(*rows, strict=True)] for name, rows in times.items()}
