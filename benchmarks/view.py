@@ -28,7 +28,7 @@ class Shell:
     def __call__(self, command):
         """Its milliseconds and its output."""
         started = time.perf_counter()
-        self._process.stdin.write(f'answer=$({command}); echo $answer $?\n'.encode())
+        self._process.stdin.write(f"answer=$({command}); echo $answer $?\n".encode())
         self._process.stdin.flush()
         *answer, status = self._process.stdout.readline().split()
         assert status == b"0", command

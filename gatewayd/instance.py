@@ -127,7 +127,7 @@ class Instance:
     def _report(self, problems: Collection[Problem]) -> None:
         if problems:
             causes = [self.scanner.mask_text(str(problem), Detection())[:500] for problem in list(problems)[:20]]
-            log.error("policy_reload_failed", extra={"problems": causes})
+            log.error("policy_reload_failed", extra={"problems": causes, "cause": causes[0]})
             self.note([Reload("reload", "failed", problems=causes)])
             if self.on_failed_reload:
                 self.on_failed_reload()

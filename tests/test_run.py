@@ -108,7 +108,7 @@ def test_what_is_lost_or_left_is_reported_despite_quiet_and_after_a_kill(project
     shell.close()
     said = project.inside("true", "--quiet").stderr
     (original,) = project.state.rglob("settings.py")
-    assert original.read_text() == SETTINGS and str(original) in said and "copy.py holds a stand-in" in said
+    assert original.read_text() == SETTINGS and str(original) in said and "real value: copy.py" in said
     assert not leaked(text(project, "copy.py")) and project.inside("true", "--quiet").stderr == ""
     project.inside(r"sed -i '1r /dev/stdin' conf/settings.py <<EOF" "\n$(grep DB_ copy.py)\nEOF")
     assert text(project, "conf/settings.py") == SETTINGS and not original.exists()
@@ -182,6 +182,8 @@ def test_protected_names_change_only_inside(host):
     assert [text(host, name) for name in names] == ["real\n"] * len(names)
     shown = host.inside("cat .vscode/* Makefile scripts/check; rm -r .vscode; mkdir .vscode; ls -A .vscode").stdout
     assert shown.split() == ["real", "more", "own", "own"]
+    host.put("Makefile", "newer\n")
+    assert host.inside("cat Makefile; rm Makefile; test ! -e Makefile").stdout == "newer\n"
 
 
 def test_a_link_that_a_rule_leads_through_stays(host):

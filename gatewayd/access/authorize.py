@@ -15,7 +15,9 @@ Grant = NewType("Grant", Verdict)
 """The verdict on where a file really is, with the smallest cap of all its spellings and guards."""
 
 _READ_ONLY = Rule("host_reads", "what lies outside the workspace is only read")
-PROTECTED_NAME = Rule("sandbox.protect", "programs outside the sandbox obey this file without being asked")
+_PROTECTED_NAME = Rule("sandbox.protect", "programs outside the sandbox obey this file without being asked")
+ONLY_READ = (_READ_ONLY.name, _PROTECTED_NAME.name)
+"""The rules that refuse a write to what may be read."""
 
 
 class Action(Enum):
@@ -37,7 +39,7 @@ def authorize(asker: Asker, action: Action, spellings: Sequence[str], text: str)
         verdict = by_rules(policy, spelling, text)
         cap = min(cap, verdict.max_file_bytes)
     if action is Action.WRITE and (verdict.host or any(policy.protects(each, asker.obeyed) for each in spellings)):
-        raise denied(text, _READ_ONLY if verdict.host else PROTECTED_NAME)
+        raise denied(text, _READ_ONLY if verdict.host else _PROTECTED_NAME)
     if policy.plugins:
         for typed, resolved in [*((each, each) for each in spellings[1:-1]), (spellings[0], spellings[-1])]:
             if resolved != policy.roots.workspace:

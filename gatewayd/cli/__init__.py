@@ -28,7 +28,8 @@ _COMMANDS = {
     "audit": ("audit", "verify, query and export the audit log"),
     "token": ("token", "make a bearer token for a caller"),
 }
-_BRIEF = ("read", "check", "verify", "hook")
+_BRIEF = ("read", "check", "verify", "hook", "run", "mount")
+"""Those that last turn the collector on again once they have started."""
 _EPILOG = "Exit status: 0 done, 1 refused or failed, 2 wrong usage. `gatewayd COMMAND --help` tells more."
 
 

@@ -30,13 +30,10 @@ def add_connection(parser: argparse.ArgumentParser) -> None:
 
 def connect(args: argparse.Namespace) -> "Methods":
     if args.policy is not None or args.workspace is not None:
-        import logging
-
+        from gatewayd.cli.output import log_to_stderr
         from gatewayd.embedded import Gateway
 
-        handler = logging.StreamHandler()
-        handler.setFormatter(logging.Formatter("gatewayd: %(message)s: %(cause)s", defaults={"cause": "see below"}))
-        logging.getLogger("gatewayd").handlers = [handler]
+        log_to_stderr()
         return Gateway(args.policy, args.state_dir, args.session, workspace=args.workspace)
     if args.state_dir:
         raise UsageError("--state-dir goes with --policy or --workspace; a daemon keeps its own")

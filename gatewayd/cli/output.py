@@ -62,9 +62,18 @@ def extra(name: str) -> Iterator[None]:
 
 
 def log_to_stderr() -> None:
-    """For a gateway in this process: its warnings, a line each."""
+    """For a gateway in this process: its warnings, and each only once, since the terminal may be an agent's."""
     import logging
 
+    told: set[tuple[object, ...]] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        key = record.msg, getattr(record, "cause", None), getattr(record, "guard", None)
+        new = key not in told
+        told.add(key)
+        return new
+
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("gatewayd: %(message)s: %(cause)s", defaults={"cause": "see the audit log"}))
-    logging.getLogger("gatewayd").addHandler(handler)
+    handler.setFormatter(logging.Formatter("gatewayd: %(message)s: %(cause)s", defaults={"cause": "see below"}))
+    handler.addFilter(is_new)
+    logging.getLogger("gatewayd").handlers = [handler]

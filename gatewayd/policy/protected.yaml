@@ -11,3 +11,4 @@ names:
   - .cursor/
   - .gemini/
   - .codex/
+  - "**/?*.git/{hooks/,config}"

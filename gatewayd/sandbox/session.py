@@ -7,6 +7,7 @@ import resource
 import shlex
 import signal
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -75,7 +76,7 @@ def run(options: Options, command: Sequence[str], *, network: bool, env: Sequenc
             network=network or wanted.network,
         )
         sandbox = cleanup.enter_context(Sandbox(laid_out))
-        session.instance.scanner.load()  # While the sandbox is being built.
+        session.load_scanner()  # While the sandbox is being built.
         with session.serving(sandbox.fuse, command, laid_out.network, sandbox.owner, hosts):
             try:
                 session.status = sandbox.run()
@@ -94,7 +95,7 @@ def mount(options: Options, folder: str, *, allow_other: bool) -> None:
         session.prepare_history()
         workspace = session.policy.roots.workspace
         with Mount(folder, workspace, allow_other=allow_other, read_only=options.read_only) as mounted:
-            session.instance.scanner.load()
+            session.load_scanner()
             signal.pthread_sigmask(signal.SIG_BLOCK, endings)
             with session.serving(mounted.fuse, ["mount", mounted.folder], None, None, None) as served:
                 summary.tell([f"serving {workspace} at {mounted.folder}; stop with Ctrl-C"] * (not options.quiet))
@@ -153,6 +154,8 @@ class _Session:
                 repository, git, self.folder / "history", self._rules, depth=depth, read_only=self._options.read_only
             )
         )
+        gc.freeze()
+        gc.enable()  # A first start may copy much history.
         with self._options.progress() as advance:
             given = self._history.prepare(advance)
         self._tips = sorted(set(given.tips.values()))
@@ -208,6 +211,15 @@ class _Session:
             self._tell_losses()
             if not self.quiet:
                 summary.tell([summary.where_to_look(options.session, instance.state_dir)])
+
+    def load_scanner(self) -> None:
+        notice = threading.Timer(1.5, summary.tell, [["compiling the rules that find credentials; this is done once"]])
+        if not self.quiet:
+            notice.start()
+        try:
+            self.instance.scanner.load()
+        finally:
+            notice.cancel()
 
     def _tell_losses(self) -> None:
         if summary.tell(summary.losses(self._originals.settle())):

@@ -28,8 +28,8 @@ def tell(lines: Iterable[str]) -> bool:
 def losses(found: Losses) -> Iterator[str]:
     for path, original in found.values:
         yield f"{path} no longer has a masked value that it held. Its original is kept as {original}"
-    for path in found.stand_ins:
-        yield f"{path} holds a stand-in (GWMASK...) in the place of a masked value. Put the real one in yourself."
+    if found.stand_ins:
+        yield f"left with a stand-in (GWMASK...) in the place of a real value: {', '.join(found.stand_ins)}"
 
 
 def activity(tally: Tally, roots: Roots) -> Iterator[str]:
@@ -38,7 +38,8 @@ def activity(tally: Tally, roots: Roots) -> Iterator[str]:
         return ", ".join(named) + (f" and {len(paths) - len(named):,} more" if len(paths) > len(named) else "")
 
     yield f"{len(tally.read):,} file{'s' * (len(tally.read) != 1)} read, {len(tally.changed):,} changed"
-    for what, paths in (("denied", tally.denied), ("masked", tally.masked), ("kept private", tally.private)):
+    kinds = {"denied": tally.denied, "masked": tally.masked, "kept private": tally.private}
+    for what, paths in (*kinds.items(), ("not changed, since it is locked outside", tally.busy)):
         if paths:
             yield f"{what}: {some(paths)}"
 

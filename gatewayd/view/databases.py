@@ -25,10 +25,6 @@ _LINGER_SECONDS = 0.3
 _REMEMBERED = 10_000
 
 
-def busy() -> OSError:
-    return OSError(errno.EBUSY, "it is in use outside")
-
-
 class Databases:
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
@@ -52,7 +48,7 @@ class Databases:
             if file.read_some(0, len(_SQLITE)) == _SQLITE:
                 self._hold(folder, rest, file)
             elif locks.locked(file) or any(self._locked(folder, beside) for beside in _FOLDER_LOCKS):
-                raise busy()
+                raise self._busy(folder, rest)
 
     def note_read(self, inode: Inode, data: bytes) -> None:
         if data.startswith(_SQLITE):
@@ -78,17 +74,21 @@ class Databases:
         try:
             lock = locks.Lock(database)
         except BlockingIOError:
-            raise busy() from None
+            raise self._busy(folder, rest) from None
         except OSError:
             return  # Read-only, or on a filesystem without locks.
         # The program may have read pages that have changed since.
         known = (folder.children or {}).get(os.path.basename(rest))
         if rest in self._outdated or (known in self._read and known and known.stamp != stamp_of(database.stat_now())):
             lock.release()
-            raise busy()
+            raise self._busy(folder, rest)
         if len(self._ever_held) < _REMEMBERED:
             self._ever_held.add(rest)
         self._held[rest] = lock, database.stat.st_ino, time.monotonic()
+
+    def _busy(self, folder: Inode, rest: str) -> OSError:
+        self._tree.journal.tally.busy.add(f"{folder.top.root.path}/{rest}")
+        return OSError(errno.EBUSY, "it is in use outside")
 
     def _locked(self, folder: Inode, name: str) -> bool:
         if (node := folder.top.root.exactly(f"{folder.rest}/{name}".lstrip("/"))) is None:

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from gatewayd.access.asker import Asker, Attempt
-from gatewayd.errors import Refused
+from gatewayd.errors import Reason, Refused
 from gatewayd.model.events import Access
 
 _BY_FILE = 2000
 """Past so many records at once, the rest are folded into their folders', and past twice that, into the root's."""
 _NAMED = 20_000
+_PROTECTED = Refused(Reason.DENIED, "", "sandbox.protect")
 
 
 class Paths:
@@ -38,6 +39,7 @@ class Tally:
     changed: Paths = field(default_factory=Paths)
     masked: Paths = field(default_factory=Paths)
     denied: Paths = field(default_factory=Paths)
+    busy: Paths = field(default_factory=Paths)
     private: Paths = field(default_factory=Paths)
 
 
@@ -54,6 +56,11 @@ class Journal:
     def refused(self, operation: str, path: str, refusal: Refused, to: str | None = None) -> None:
         self._refusals[kind := f"{refusal.reason} {refusal.rule}"] = refusal
         self._add(operation, path, to, kind)
+
+    def kept_private(self, path: str, denial: Refused | None = None) -> None:
+        """A change went to the private folder, and so was refused to the workspace."""
+        self.tally.private.add(path)
+        self.refused("write", path, denial or _PROTECTED)
 
     def _add(self, operation: str, path: str, to: str | None, kind: str | None) -> None:
         key = operation, path, to, kind

@@ -300,9 +300,12 @@ class Moves:
             self._tree.inodes.forget(inode.id, 1)
 
     def _hide_real(self, name: _Name) -> None:
-        if name.side is Side.PROTECTED and name.folder.real and name.folder.real.stat_of(name.name):
-            self._tree.removals.add(name.rest)
-            self._tree.journal.tally.private.add(name.path)
+        if name.side is Side.PROTECTED and name.folder.real and (stat := name.folder.real.stat_of(name.name)):
+            self._tree.removals.add(name.rest, stat)
+            self._tree.journal.kept_private(name.path)
+            if name.entry and name.entry.real and not S_ISDIR(stat.st_mode) and name.folder.own:
+                with suppress(FileNotFoundError):  # An older copy would show again.
+                    changes.remove(name.folder.own, name.name)
 
     def _publish(self, own: Node, real: Node) -> None:
         """After a folder's move: what was private at the old path and is not at the new one goes to the workspace."""
@@ -332,9 +335,8 @@ class Moves:
             return
         if moved_from:
             journal.changed("remove", moved_from)
-        if new.folder.real and (denial := new.folder.ruling(new.name)) != (Side.OWN, None, None):
-            journal.refused("write", new.path, denial.refusal or refusal("sandbox.protect", "It is kept private."))
-            journal.tally.private.add(new.path)
+        if new.folder.real and new.name != "__pycache__":
+            journal.kept_private(new.path, new.folder.ruling(new.name).refusal)
             self._on_own_name(new.rest)
 
 

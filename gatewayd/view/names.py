@@ -8,14 +8,13 @@ import json
 import os
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from functools import cached_property
 from pathlib import Path
 from stat import S_IFDIR, S_ISDIR, S_ISLNK
 from typing import NamedTuple, Self
 
 from gatewayd import limits
 from gatewayd.access.asker import Asker
-from gatewayd.access.authorize import Action, Grant, authorize
+from gatewayd.access.authorize import ONLY_READ, Action, Grant, authorize
 from gatewayd.access.target import Target
 from gatewayd.access.walk import Walk
 from gatewayd.audit.durable import create_file
@@ -40,6 +39,7 @@ class Ruling(NamedTuple):
 
 
 _OWN = Ruling(Side.OWN)
+_REMEMBERED = 30_000
 
 
 class Names:
@@ -47,6 +47,7 @@ class Names:
 
     def __init__(self, asker: Asker, hidden: Sequence[str]) -> None:
         self.asker = asker
+        self._rulings: dict[str, Ruling] = {}
         policy = asker.policy
         self._hidden = Folders([*hidden, *map(os.path.realpath, files_of(policy.layers))])
         spec, roots = policy.spec, policy.roots
@@ -56,19 +57,28 @@ class Names:
         self._anchors = [each for literal in literals for each in (roots.workspace + literal, roots.respell(literal))]
 
     def ruling(self, path: str) -> Ruling:
-        if not ALWAYS_OWN.isdisjoint(path.removeprefix(self.asker.policy.roots.workspace).casefold().split("/")):
+        if (ruling := self._rulings.get(path)) is None:
+            ruling = self._rule(path)
+            if not self.asker.policy.plugins:  # They may change their minds.
+                if len(self._rulings) >= _REMEMBERED:
+                    self._rulings.clear()
+                self._rulings[path] = ruling
+        return ruling
+
+    def _rule(self, path: str) -> Ruling:
+        names = path.removeprefix(self.asker.policy.roots.workspace).casefold().split("/")
+        if not ALWAYS_OWN.isdisjoint(names) or self._hidden.covers(path):
             return _OWN
         try:
-            return _OWN if self._hidden.covers(path) else Ruling(Side.REAL, self._allowed(Action.WRITE, path))
-        except Refused:
             try:
-                grant = self._allowed(Action.READ, path)
+                return Ruling(Side.REAL, authorize(self.asker, Action.WRITE, (path,), path))
             except Refused as refusal:
-                return Ruling(Side.OWN, refusal=refusal)
-            return Ruling(Side.REAL if grant.host else Side.PROTECTED, grant)
-
-    def _allowed(self, action: Action, path: str) -> Grant:
-        return authorize(self.asker, action, (path,), path)
+                if refusal.rule not in ONLY_READ:
+                    raise
+            grant = authorize(self.asker, Action.READ, (path,), path)
+        except Refused as refusal:
+            return Ruling(Side.OWN, refusal=Refused(refusal.reason, "", refusal.rule))
+        return Ruling(Side.REAL if grant.host else Side.PROTECTED, grant)
 
     def anchors_a_rule(self, path: str) -> bool:
         """Whether a rule names a path through this one, so that a link here would decide what the rule covers."""
@@ -79,6 +89,7 @@ class Names:
         target = os.path.realpath(link)
         if beneath(self.asker.policy.roots.workspace, target) and target not in self.asker.obeyed:
             self.asker.obeyed = [*self.asker.obeyed, target]
+            self._rulings.clear()
 
     def obey_links(self, git_dirs: Sequence[str]) -> None:
         """For git's hooks and the protected names at the top. Deeper ones are met when they are looked up."""
@@ -100,15 +111,18 @@ class Names:
 
 
 class Removals:
-    """The protected names that the sandbox has removed: for it alone, and across runs."""
+    """The protected names that the sandbox has removed, for it alone and across runs: each with its ctime then."""
 
     def __init__(self, file: Path) -> None:
         self._file = file
-        self.paths: set[str] = set(json.loads(file.read_bytes())) if file.exists() else set()
+        self._paths: dict[str, int] = json.loads(file.read_bytes()) if file.exists() else {}
 
-    def add(self, rest: str) -> None:
-        self.paths = {each for each in self.paths if beneath(rest, each) is None} | {rest}
-        create_file(self._file, json.dumps(sorted(self.paths)).encode(), replace=True)
+    def hides(self, rest: str, stat: os.stat_result) -> bool:
+        return self._paths.get(rest) == stat.st_ctime_ns
+
+    def add(self, rest: str, stat: os.stat_result) -> None:
+        self._paths[rest] = stat.st_ctime_ns
+        create_file(self._file, json.dumps(self._paths).encode(), replace=True)
 
 
 class Entry(NamedTuple):
@@ -127,23 +141,23 @@ class Folder:
             raise NotADirectoryError(errno.ENOTDIR, inode.name)
         self.inode, self._names, self._removals = inode, names, removals
         self.path = inode.path
+        self._own: list[Node | None] = []
+        """Empty until it is needed."""
         self.real = pin(inode) if inode.real else None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for node in (self.real, vars(self).get("own")):
+        for node in (self.real, *self._own):
             if node:
                 node.close()
 
-    @cached_property
+    @property
     def own(self) -> Node | None:
-        node = self.inode.top.own.exactly(self.inode.rest) if self.inode.top.own else None
-        if node and not node.is_folder:
-            node.close()
-            return None
-        return node
+        if not self._own:
+            self._own.append(self.inode.top.own.exactly(self.inode.rest) if self.inode.top.own else None)
+        return node if (node := self._own[0]) and node.is_folder else None
 
     def rest(self, name: str) -> str:
         return f"{self.inode.rest}/{name}" if self.inode.rest else name
@@ -160,10 +174,11 @@ class Folder:
             return (stat := self.real.stat_of(name)) and Entry(side, True, stat, grant)
         own = self.own.stat_of(name) if self.own else None
         real = self.real.stat_of(name) if self.real and (grant or refusal) else None
-        if real and side is Side.PROTECTED and self.rest(name) not in self._removals.paths:
+        if real and side is Side.PROTECTED and not self._removals.hides(self.rest(name), real):
             if S_ISLNK(real.st_mode):
                 self._names.obey_target(join(self.path, name))
-            if not own or (S_ISDIR(own.st_mode) and S_ISDIR(real.st_mode)):
+            # Folders show both sides. Of two files, as anywhere, the one that was saved last counts.
+            if not own or (S_ISDIR(real.st_mode) if S_ISDIR(own.st_mode) else real.st_ctime_ns > own.st_ctime_ns):
                 return Entry(side, True, real, grant)
         elif real and refusal and S_ISDIR(real.st_mode) and self._is_passage(name):
             return Entry(Side.PASSAGE, True, real, None)
@@ -183,9 +198,9 @@ class Folder:
         if real:
             assert self.real
             return self.real
-        if not self.own:
-            self.own = own_folder(self.inode.top, self.inode.rest)
-        return self.own
+        if (own := self.own) is None:
+            self._own.insert(0, own := own_folder(self.inode.top, self.inode.rest))
+        return own
 
 
 def own_folder(top: Top, rest: str) -> Node:

@@ -14,11 +14,13 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from stat import S_ISREG
 from typing import NamedTuple
 
 import msgspec
+import stringzilla
 
 from gatewayd import limits
 from gatewayd.audit.durable import create_file, make_folder, sync
@@ -63,6 +65,7 @@ class Originals:
         self._folder = Path(tempfile.mkdtemp(dir=folder, prefix=time.strftime("%Y%m%d-%H%M%S-")))
         self._locks = {each: lock for each in sorted(folder.iterdir()) if (lock := _lock(each)) is not None}
         sync(folder)
+        self._numbers = count(1)
         self._originals: list[_Original] = []
         self._held: dict[str, dict[bytes, Held]] = {}
         self._suspects: set[str] = set()
@@ -80,7 +83,8 @@ class Originals:
 
     def copy(self, rest: str, content: Iterable[bytes]) -> Path:
         """The slow half of keeping an original, which needs no lock."""
-        file = Path(tempfile.mkdtemp(dir=self._folder, prefix=f"{time.time_ns()}-")) / _file_name(rest)
+        file = self._folder / f"{next(self._numbers):04}" / _file_name(rest)
+        make_folder(file.parent)
         try:
             with open(os.open(file, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as kept:
                 kept.writelines(content)
@@ -187,7 +191,7 @@ class Originals:
 
 
 def may_hold_stand_in(data: bytes) -> bool:
-    return b"GWM" in data or b"G\0W\0M" in data
+    return bool(stringzilla.contains(data, b"GWM") or stringzilla.contains(data, b"G\0W\0M"))
 
 
 def _file_name(rest: str) -> str:

@@ -8,6 +8,7 @@ import errno
 import os
 from contextlib import suppress
 from enum import IntEnum
+from functools import cache
 from struct import Struct
 from typing import NamedTuple
 
@@ -32,11 +33,9 @@ class Op(IntEnum):
     READ = 15
     WRITE = 16
     STATFS = 17
-    RELEASE = 18
     FSYNC = 20
     INIT = 26
     FSYNCDIR = 30
-    CREATE = 35
     INTERRUPT = 36
     DESTROY = 38
     BATCH_FORGET = 42
@@ -58,12 +57,11 @@ IO_IN = Struct("<8xQII8xI4x")
 """Of READ, WRITE and READDIRPLUS: offset, size, the request's flags, and those that the file was opened with."""
 SETATTR_IN = Struct("<I12xQ8xqq8xII4xI4xII4x")
 """Which fields count; size; the seconds and then the nanoseconds of atime and mtime; mode, uid and gid."""
-MAKE_IN = {Op.MKDIR: Struct("<I4x"), Op.MKNOD: Struct("<I12x"), Op.CREATE: Struct("<4xI8x")}
+MAKE_IN = {Op.MKDIR: Struct("<I4x"), Op.MKNOD: Struct("<I12x")}
 RENAME_IN = {Op.RENAME: Struct("<Q"), Op.RENAME2: Struct("<QI4x")}
 NUMBER = Struct("<Q")
 FORGET_ONE = Struct("<QQ")
 WRITE_OUT = Struct("<I4x")
-CREATED = Struct("<QI4x").pack(0, 1 << 1)  # No handle, and FOPEN_KEEP_CACHE.
 
 SET_MODE, SET_UID, SET_GID, SET_SIZE, SET_ATIME, SET_MTIME, _, SET_ATIME_NOW, SET_MTIME_NOW = (1 << n for n in range(9))
 WRITE_FROM_CACHE = 1
@@ -73,6 +71,8 @@ _WANTED = sum(1 << bit for bit in (0, 5, 12, 13, 18, 22, 23))
 _NO_OPEN = 1 << 17 | 1 << 24  # NO_OPEN_SUPPORT and NO_OPENDIR_SUPPORT, since Linux 5.1.
 _MINOR = 31
 _INVAL_INODE, _INVAL_ENTRY = 2, 3
+_gone = suppress(OSError)
+"""Whoever asked is gone, or the kernel no longer knows what a notice names."""
 _NO_ATTRIBUTES = bytes(_ATTR.size)
 
 
@@ -99,6 +99,7 @@ class Attributes(NamedTuple):
         )  # fmt: skip
 
 
+@cache
 def _split(seconds: float) -> tuple[int, int]:
     return divmod(int(seconds * 10**9), 10**9)
 
@@ -166,7 +167,7 @@ class Device:
             return opcode, unique, node, buffer[_IN_HEADER.size : length].tobytes()
 
     def reply(self, unique: int, body: bytes, error: int = 0) -> None:
-        with suppress(OSError):  # Whoever asked is gone, or the kernel no longer knows what a notice names.
+        with _gone:
             os.writev(self._descriptor, (_OUT_HEADER.pack(_OUT_HEADER.size + len(body), error, unique), body))
 
     def forget_attributes(self, node: int) -> None:

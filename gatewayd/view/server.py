@@ -7,7 +7,7 @@ import struct
 import threading
 from collections.abc import Callable
 from functools import partial
-from stat import S_IFDIR, S_IFLNK, S_IFREG
+from stat import S_IFDIR, S_IFLNK
 
 from gatewayd.access.target import ATTEMPTS
 from gatewayd.errors import Changed, Refused
@@ -25,7 +25,7 @@ from gatewayd.view.writing import Writing
 log = logging.getLogger("gatewayd")
 
 _CHANGES = {
-    Op.SETATTR: "write", Op.WRITE: "write", Op.CREATE: "write", Op.MKNOD: "write", Op.MKDIR: "write",
+    Op.SETATTR: "write", Op.WRITE: "write", Op.MKNOD: "write", Op.MKDIR: "write",
     Op.SYMLINK: "write", Op.LINK: "write", Op.UNLINK: "remove", Op.RMDIR: "remove", Op.RENAME: "move",
     Op.RENAME2: "move",
 }  # fmt: skip
@@ -112,10 +112,10 @@ class Server:
                     self._tree.inodes.forget(number, lookups)
             case Op.INIT:
                 return protocol.greeting(body)
-            case Op.RELEASE | Op.DESTROY:
+            case Op.DESTROY:
                 return b""
             case _ if opcode != Op.INTERRUPT:
-                # OPEN, OPENDIR and FLUSH among them: the kernel then does without, and stops asking.
+                # OPEN, OPENDIR, CREATE and FLUSH among them: the kernel then does without, and stops asking.
                 raise OSError(errno.ENOSYS, "")
         return None
 
@@ -157,25 +157,26 @@ class Server:
 
     def _setattr(self, inode: Inode, body: bytes) -> bytes:
         valid, size, atime, mtime, atime_ns, mtime_ns, mode, uid, gid = protocol.SETATTR_IN.unpack_from(body)
+        tree = self._tree
         if valid & (protocol.SET_UID | protocol.SET_GID):
-            now = self._tree.getattr(inode)
+            now = tree.getattr(inode)
             if (valid & protocol.SET_UID and uid != now.uid) or (valid & protocol.SET_GID and gid != now.gid):
                 raise PermissionError(errno.EPERM, "owners do not change")
+            if not valid & (protocol.SET_SIZE | protocol.SET_ATIME | protocol.SET_MTIME | protocol.SET_MODE):
+                return protocol.attributes(now)
+        times = None
         if valid & protocol.SET_SIZE:
             self._writing.truncate(inode, size)
         elif valid & (protocol.SET_ATIME | protocol.SET_MTIME):
             accessed = _time(valid, protocol.SET_ATIME, protocol.SET_ATIME_NOW, (atime, atime_ns))
-            modified = _time(valid, protocol.SET_MTIME, protocol.SET_MTIME_NOW, (mtime, mtime_ns))
-            self._writing.set_times(inode, accessed, modified)
-        if valid & protocol.SET_MODE:
-            self._writing.set_mode(inode, mode)
-        return protocol.attributes(self._tree.getattr(inode))
+            times = accessed, _time(valid, protocol.SET_MTIME, protocol.SET_MTIME_NOW, (mtime, mtime_ns))
+        stat = self._writing.set_attributes(inode, mode if valid & protocol.SET_MODE else None, times)
+        return protocol.attributes(tree.getattr(inode, stat))
 
     def _make(self, op: Op, parent: Inode, body: bytes) -> bytes:
         layout = protocol.MAKE_IN[op]
         (mode,), (name,) = layout.unpack_from(body), protocol.names(body[layout.size :])
-        mode |= {Op.MKDIR: S_IFDIR, Op.CREATE: S_IFREG}.get(op, 0)
-        return protocol.entry(self._moves.make(parent, name, mode)) + (protocol.CREATED if op is Op.CREATE else b"")
+        return protocol.entry(self._moves.make(parent, name, mode | S_IFDIR if op is Op.MKDIR else mode))
 
     def _symlink(self, parent: Inode, body: bytes) -> bytes:
         first, target, _ = body.split(b"\0")

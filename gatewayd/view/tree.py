@@ -96,9 +96,11 @@ class Tree:
         inode.side, inode.real = entry.side, entry.real
         return self.attributes(inode, entry.stat, entry.grant)
 
-    def getattr(self, inode: Inode) -> Attributes:
-        with self.pin(inode) as node:
-            return self.attributes(inode, node.stat, self.grant(inode) if inode.real and not node.is_folder else None)
+    def getattr(self, inode: Inode, stat: os.stat_result | None = None) -> Attributes:
+        if stat is None:
+            with self.pin(inode) as node:
+                stat = node.stat
+        return self.attributes(inode, stat, self.grant(inode) if inode.real and inode.children is None else None)
 
     def attributes(self, inode: Inode, stat: os.stat_result, grant: Grant | None) -> Attributes:
         size, mode, uid, gid = stat.st_size, stat.st_mode, stat.st_uid, stat.st_gid

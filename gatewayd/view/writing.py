@@ -97,19 +97,21 @@ class Writing:
             elif inode.real:
                 self._versions.emptied(node.stat_now(), new=version.new)
 
-    def set_mode(self, inode: Inode, mode: int) -> None:
-        with self._tree.pin(inode) as node:
-            if S_IMODE(node.stat.st_mode) == S_IMODE(mode):
-                return
-            if inode.real and node.is_folder and mode & 0o500 != 0o500:
-                with self._tree.turns.frozen():
-                    Readability(self._tree, self._versions).check_closing(node)
+    def set_attributes(self, inode: Inode, mode: int | None, times: tuple[Time, Time] | None) -> os.stat_result:
+        """`times` are those of the last access and the last change."""
+        if not times:
+            with self._tree.pin(inode) as node:
+                if mode is None or S_IMODE(node.stat.st_mode) == S_IMODE(mode):
+                    return node.stat  # No cause for a copy.
         with self._changeable(inode) as node, self._versions.across(node):
-            changes.set_mode(node, mode)
-
-    def set_times(self, inode: Inode, accessed: Time, modified: Time) -> None:
-        with self._changeable(inode) as node, self._versions.across(node):
-            changes.set_times(node, accessed, modified)
+            if times:
+                changes.set_times(node, *times)
+            if mode is not None:
+                if inode.real and node.is_folder and mode & 0o500 != 0o500:
+                    with self._tree.turns.frozen():
+                        Readability(self._tree, self._versions).check_closing(node)
+                changes.set_mode(node, mode)
+        return node.stat
 
     def before_change(self, folder: Inode | None, name: str, node: Node, grant: Grant) -> Version:
         """Call it before a real file is written, replaced or removed. Without its `folder`, locks are not heeded."""
@@ -206,7 +208,7 @@ class Writing:
             copy = changes.put(folder.side(real=real), inode.name, content, node.stat)
         inode.real, inode.identity = real, identity(copy.stat)
         if not real:
-            self._tree.journal.tally.private.add(inode.path)
+            self._tree.journal.kept_private(inode.path)
         self._tree.device.forget_attributes(inode.id)
         return copy
 
