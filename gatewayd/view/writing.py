@@ -7,6 +7,7 @@ order in which no value is ever uncovered, whenever the process dies.
 
 import errno
 import hashlib
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from stat import S_IMODE, S_ISREG
