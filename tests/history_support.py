@@ -91,7 +91,7 @@ class Site:
         self.root, self.top = root, root / "top"
         self.workspace, self.git_dir, self.view = self.top / below, root / "own/.git", root / "view"
         self.rules = PlainRules()
-        self.workspace.mkdir(parents=True)
+        self.workspace.mkdir(parents=True, exist_ok=True)
         if init is not None:
             shell(self.top, f"git init -qb main --template= {init}")
             with (self.top / ".git/config").open("a") as config:

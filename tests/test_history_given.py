@@ -5,7 +5,7 @@ import os
 import pytest
 from history_support import EVERYTHING, HIDDEN, SETTINGS, VALUE, Site, made_up, plain_git, project, shell  # noqa: F401
 
-from gatewayd.history import Repository
+from gatewayd.history import Repository, share_identity
 from gatewayd.history.git import Git
 
 
@@ -193,3 +193,18 @@ def test_a_fifo_in_the_workspace_does_not_hang_the_start(site, monkeypatch):
     with site.history() as history:
         given = history.prepare()
     assert given.tips or "in time" in given.why_not
+
+
+def test_the_users_identity_applies_in_repositories_made_inside(site, monkeypatch):
+    theirs, home = site.root / "gitconfig", site.root / "home"
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(theirs))
+
+    def inside(name, script):
+        theirs.write_text(f"[user]\nname = {name}\nemail = me@example.org\n[credential]\nhelper = store\n")
+        share_identity(home, site.rules)
+        return shell(home, f"unset GIT_CONFIG_GLOBAL; export HOME={home}; {script}")
+
+    assert inside("Old", "git init -q new; cd new; git commit --allow-empty -qm x; git log --format=%an") == "Old"
+    inside("Old", "git config --global user.email own@example.org")
+    assert inside("New", "git config user.name; git config user.email") == "New\nown@example.org"
+    assert "credential" not in inside("New", "git config --list")

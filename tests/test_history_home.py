@@ -1,6 +1,9 @@
 """Commits, stashes and the index coming home."""
 
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from history_support import EVERYTHING, HIDDEN, SETTINGS, VALUE, Site, made_up, plain_git, project, shell  # noqa: F401
@@ -205,6 +208,52 @@ def test_an_unfinished_merge_goes_on_in_the_next_run(site):
     assert site.outside("git status --short; git rev-list --count main; git log -1 --format=%s") == "4\nmerged"
 
 
+def test_an_unfinished_merge_is_told_even_if_nothing_was_committed(site):
+    site.outside("git checkout -qb side; echo a > app.py; git commit -qam a; git checkout -q main")
+    site.commit({"app.py": "b\n"})
+    site.run("git merge side || true")
+    assert "unfinished" in site.home.attention[0]
+
+
+def test_a_switch_names_the_files_that_could_not_follow(site):
+    def version(number):
+        short, long = made_up(number, 7), made_up(number)
+        files = {"short.py": f"password={short}", "long.py": f"password={long}", ".vscode/tasks.json": ""}
+        site.commit({name: f"{text}\n# {number}\n" for name, text in files.items()})
+
+    version(1)
+    version(2)
+    site.run("git checkout -qb old HEAD^")
+    assert site.home.arrived == ["Made the new branch old.", "HEAD is now at old."]
+    assert site.home.attention == [
+        "The files on disk may not match the new HEAD in .vscode/tasks.json, short.py. See: git diff"
+    ]
+
+
+def fill_the_disk(root, folder):
+    site = project(root)
+    with site.sandbox() as inside:
+        inside("git commit --allow-empty -qm inside")
+        shell(folder, "cat /dev/zero > ballast || true")
+    assert site.said == "The next run will bring the sandbox's commits home: the disk is full; free some space."
+    (folder / "ballast").unlink()
+    assert site.run("git log --format=%s") == site.outside("git log --format=%s") == "inside\nfirst"
+    assert not (root / "trusted/kept").exists()
+
+
+@pytest.mark.parametrize("full", ["top/.git", "."])
+def test_commits_wait_while_the_disk_is_full(tmp_path, full):
+    folder = tmp_path / full
+    code = f"""from test_history_home import *
+fill_the_disk(Path({str(tmp_path)!r}), Path({str(folder)!r}))"""
+    script = 'mkdir -p "$0"; mount -t tmpfs -o size=4m none "$0"; exec "$@"'
+    subprocess.run(
+        ["unshare", "-rm", "sh", "-ec", script, folder, sys.executable, "-c", code],
+        cwd=Path(__file__).parent,
+        check=True,
+    )
+
+
 def test_a_commit_that_only_a_reflog_has_outlives_a_rebuild(site):
     lost = site.run(
         "git checkout -q --detach; git commit --allow-empty -qm x; git rev-parse HEAD; git checkout -q main"
@@ -247,6 +296,14 @@ def test_an_index_that_git_holds_is_left_alone(site, monkeypatch):
         inside("git commit --allow-empty -qm inside")
         (site.top / ".git/index.lock").touch()
     assert "holds the index" in site.said and site.aside() and (site.top / ".git/index.lock").exists()
+
+
+def test_a_read_only_run_has_history_after_a_killed_one_that_did_nothing(site):
+    site.run("git status", killed=True)
+    assert site.run("git log --format=%s", read_only=True) == "first"
+    site.run("echo x > x; git add x", killed=True)
+    with site.history(read_only=True) as history:
+        assert "interrupted" in history.prepare().why_not
 
 
 def test_nothing_comes_home_from_a_read_only_run(site):

@@ -11,5 +11,6 @@ from gatewayd.history.landing import Homecoming
 from gatewayd.history.lifecycle import Given, History
 from gatewayd.history.repository import Repository
 from gatewayd.history.rules import Rules
+from gatewayd.history.settings import share_identity
 
-__all__ = ["Given", "History", "HistoryError", "Homecoming", "Repository", "Rules"]
+__all__ = ["Given", "History", "HistoryError", "Homecoming", "Repository", "Rules", "share_identity"]

@@ -4,6 +4,7 @@ Object ids (in hex), paths and ref names are bytes throughout this package, as g
 """
 
 import contextlib
+import errno
 import hashlib
 import os
 import re
@@ -36,6 +37,7 @@ _SETTINGS = {
     "core.splitIndex": "false",
 }
 _NEEDS_ESCAPE = re.compile(rb'[\0-\x1f"\\]')
+_OUT_OF_SPACE = re.compile(rb"(No space left on device|Disk quota exceeded|Out of diskspace)$", re.MULTILINE)
 
 
 class HistoryError(Exception):
@@ -126,11 +128,11 @@ class Git:
                     _limit(process.pid, resource.RLIMIT_DATA, self.memory)
                 yield process
                 if process.wait() not in (0, int(may_fail)):
-                    raise HistoryError(f"{name} failed: {_complaint(errors)}")
+                    raise _failure(name, errors)
             except (BrokenPipeError, EOFError):
-                if process.poll() == 0 or not (complaint := _complaint(errors)):
+                if process.poll() == 0 or not os.fstat(errors.fileno()).st_size:
                     raise  # Another process of a conversation has ended.
-                raise HistoryError(f"{name} failed: {complaint}") from None
+                raise _failure(name, errors) from None
             except subprocess.TimeoutExpired:
                 raise HistoryError(f"{name} did not finish in time") from None
             finally:
@@ -188,6 +190,10 @@ def _limit(pid: int, kind: int, most: int) -> None:
         resource.prlimit(pid, kind, (most, most))
 
 
-def _complaint(errors: IO[bytes]) -> str:
-    lines = os.pread(errors.fileno(), 4096, 0).splitlines()
-    return shown(next((line for line in lines if line.startswith((b"fatal:", b"error:"))), b"".join(lines[:1]))[:300])
+def _failure(name: str, errors: IO[bytes]) -> Exception:
+    text = os.pread(errors.fileno(), 4096, 0)
+    if _OUT_OF_SPACE.search(text):  # Not a `HistoryError`, which would be blamed on what git was given.
+        return OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    lines = text.splitlines()
+    complaint = next((line for line in lines if line.startswith((b"fatal:", b"error:"))), b"".join(lines[:1]))
+    return HistoryError(f"{name} failed: {shown(complaint[:300])}")

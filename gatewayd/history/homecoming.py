@@ -77,9 +77,23 @@ def bring_home(
             {repository.prefix + path for path in restaged},
             _obstacle(left, bool(whole) and index_is_sound),
         )
-        aside = Landing(repository, ledger, given, work, report).run()
+        aside = Landing(repository, ledger, rules, given, work, report).run()
+    if left.mid_operation:
+        report.attention.append(
+            "A merge or rebase is unfinished in the sandbox, so files may have conflict markers. "
+            "The next run can go on with it, unless you commit, stage or switch first."
+        )
     _remember(ledger, given, left, {name: oid for name, at in aside.items() for oid in real if real[oid] == at})
     return problems
+
+
+def is_untouched(private: PrivateRepository, mirror: Git, ledger: Ledger, scratch: Path) -> bool:
+    """Whether there is nothing to bring home."""
+    session, given = ledger.session, ledger.session.copy
+    assert given
+    as_given = Left(given.head, session.own_refs | given.refs, list(dict(session.stashes)), False, [])
+    entries = Intake(private.folder, mirror, ledger, scratch).index()
+    return private.left() == as_given and digest(entries or []) == given.index
 
 
 def _dropped(mirror: Git, given: Copy, left: Left, refused: Container[bytes]) -> list[bytes]:

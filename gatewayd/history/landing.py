@@ -19,6 +19,8 @@ from gatewayd.history.index import digest, read_index
 from gatewayd.history.ledger import Copy, Ledger
 from gatewayd.history.plumbing import Change, diff_options
 from gatewayd.history.repository import ASIDE, BRANCHES, TAGS, Head, Repository, Standing
+from gatewayd.history.rules import Rules, hidden
+from gatewayd.history.screen import working_file
 
 LOCK_SECONDS = 2
 
@@ -56,10 +58,13 @@ class Homecoming:
 
 
 class Landing:
-    def __init__(self, repository: Repository, ledger: Ledger, given: Copy, work: Work, report: Homecoming) -> None:
+    def __init__(
+        self, repository: Repository, ledger: Ledger, rules: Rules, given: Copy, work: Work, report: Homecoming
+    ) -> None:
         self._repository = repository
         self._git = repository.git
         self._ledger = ledger
+        self._rules = rules
         self._given = given
         self._work = work
         self._report = report
@@ -192,7 +197,20 @@ class Landing:
                 draft.replace(index)
         finally:
             draft.unlink(missing_ok=True)
-        self._report_files_behind([change.path for change in edits if change.path not in self._work.restaged])
+        self._report_files_behind([change.path for change in edits if self._is_behind(change)])
+
+    def _is_behind(self, change: Change) -> bool:
+        """Whether the view could not make this change to the file on disk."""
+        if change.path not in self._work.restaged:
+            return True
+        path, rules = change.path.removeprefix(self._repository.prefix), self._rules
+        if rules.protects(name := os.fsdecode(path)):
+            return True
+        if change.oid not in self._ledger.masked_versions(path):
+            return False
+        # Two short values in one place have one stand-in, so the file may have kept the wrong one.
+        wanted, on_disk = self._git.run("cat-file", "blob", change.oid), working_file(self._repository, rules, path)
+        return bool(on_disk and on_disk != wanted and hidden(rules, on_disk, name) == hidden(rules, wanted, name))
 
     def _to_reach(self, commit: bytes | None) -> list[Change]:
         """The changes that would make the index equal to a commit."""
@@ -204,7 +222,8 @@ class Landing:
             since = [now.refs[name]] if name in now.refs else set(now.refs.values()) & {*self._given.real_refs.values()}
             count = int(self._git.run("rev-list", "--count", oid, "--stdin", stdin=(b"^%b\n" % old for old in since)))
             kind = "" if name in now.refs else "the new branch "
-            self._report.arrived.append(f"{count} commit{'s' * (count != 1)} came home to {kind}{_short(name)}.")
+            came = f"{count} commit{'s' * (count != 1)} came home to" if count else "Made"
+            self._report.arrived.append(f"{came} {kind}{_short(name)}.")
         if head.branch != now.head.branch or (not head.branch and head != now.head):
             self._report.arrived.append(f"HEAD is now at {_short(head.branch or (head.commit or b'')[:10])}.")
 

@@ -5,6 +5,7 @@ repository is moved to where only the user sees it.
 """
 
 import contextlib
+import errno
 import fcntl
 import hashlib
 import os
@@ -20,7 +21,7 @@ from typing import Self
 from gatewayd.display import printable
 from gatewayd.history.copying import Copier, Outdated
 from gatewayd.history.git import Git, HistoryError, bare_repository
-from gatewayd.history.homecoming import bring_home
+from gatewayd.history.homecoming import bring_home, is_untouched
 from gatewayd.history.landing import Homecoming
 from gatewayd.history.ledger import Copy, Ledger, Session
 from gatewayd.history.plumbing import Reader
@@ -88,7 +89,7 @@ class History:
             self._prepare(given, progress)
         except _FAILURES as error:
             self._held.close()
-            return Given(usable=False, why_not=printable(str(error)), earlier=given.earlier)
+            return Given(usable=False, why_not=_cause(error), earlier=given.earlier)
         return given
 
     def held_in_history(self, path: str) -> Mapping[bytes, Held]:
@@ -111,7 +112,7 @@ class History:
             try:
                 self._bring_home(self._repository, report)
             except _FAILURES as error:
-                report.attention.append(f"The next run will bring the sandbox's commits home: {printable(str(error))}.")
+                report.attention.append(f"The next run will bring the sandbox's commits home: {_cause(error)}.")
         return report
 
     def _take_turn(self) -> None:
@@ -127,7 +128,7 @@ class History:
     def _prepare(self, given: Given, progress: Progress) -> None:
         repository, ledger = self._repository, self._ledger
         if ledger.session.away and repository:
-            if self._read_only:
+            if self._read_only and not self._is_untouched(repository):
                 raise HistoryError("an interrupted run has yet to come home; start one without --read-only")
             self._bring_home(repository, given.earlier)
         if not repository or not self._depth:
@@ -141,8 +142,10 @@ class History:
         files = settings_files(repository, self._rules, copy.omitted)
         try:
             self._write(repository, copy, files, resume)
-        except _FAILURES:  # The sandbox has left something in the way.
-            self._retire(given.earlier)
+        except _FAILURES as error:
+            if _is_out_of_space(error):
+                raise
+            self._retire(given.earlier)  # The sandbox has left something in the way.
             self._write(repository, copy, files, resume=False)
         ledger.session.away = not self._read_only
         ledger.session.index_intact = ledger.session.mid_operation = False
@@ -206,12 +209,18 @@ class History:
                 )
         except _FAILURES as error:
             ledger.db.rollback()
-            problems = [printable(str(error))]
+            if _is_out_of_space(error):  # The work is sound, and waits for room.
+                raise
+            problems = [_cause(error)]
         if problems:
             report.attention.append(f"Not all of the sandbox's repository could come home: {'; '.join(problems[:3])}.")
             self._retire(report)
         ledger.session.away = False
         ledger.save()
+
+    def _is_untouched(self, repository: Repository) -> bool:
+        with self._scratch() as scratch:
+            return is_untouched(self._private, self._mirror(repository), self._ledger, scratch)
 
     def _start_over(self, report: Homecoming) -> None:
         """Drop every object that was given."""
@@ -263,6 +272,16 @@ class History:
         finally:
             with contextlib.suppress(RecursionError):
                 shutil.rmtree(above, ignore_errors=True)
+
+
+def _is_out_of_space(error: Exception) -> bool:
+    if isinstance(error, sqlite3.Error):
+        return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def _cause(error: Exception) -> str:
+    return "the disk is full; free some space" if _is_out_of_space(error) else printable(str(error))
 
 
 def _stash_log(mirror: Git, session: Session) -> dict[bytes, bytes]:

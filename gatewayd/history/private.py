@@ -12,7 +12,7 @@ from typing import NamedTuple
 from gatewayd.history.folder import Folder
 from gatewayd.history.git import Git, HistoryError, format_config, shown
 from gatewayd.history.repository import BRANCHES, OPERATIONS, Head
-from gatewayd.history.settings import SETTINGS_FILE
+from gatewayd.history.settings import INCLUDE
 from gatewayd.limits import KIB, MIB
 
 MAX_LIST_BYTES = 16 * MIB
@@ -24,7 +24,6 @@ STASH = b"refs/stash"
 _BAD_NAME = re.compile(rb"[\0- ~^:?*\[\\\x7f]|\.\.|@\{|//|/\.|\.lock(/|$)|[./]$|[^/]{231}|.{1000}")
 _OID = re.compile(rb"(?!0+$)[0-9a-f]{40}(?:[0-9a-f]{24})?")
 _LEFTOVERS = (b"MERGE_MSG", b"MERGE_MODE", b"SQUASH_MSG", b"AUTO_MERGE", b"REBASE_HEAD", b"BISECT_START", b"BISECT_LOG")
-_INCLUDE = b"[include]\n\tpath = %b\n" % SETTINGS_FILE
 
 
 class Left(NamedTuple):
@@ -92,8 +91,8 @@ class PrivateRepository:
                 self.folder.remove(name)
         for name, content in files.items():
             self.folder.write(name, content)
-        if _INCLUDE not in (self.folder.read(b"config", MAX_LIST_BYTES) or b""):
-            self.folder.write(b"config", format_config(object_format) + b"\n" + _INCLUDE)
+        if INCLUDE not in (self.folder.read(b"config", MAX_LIST_BYTES) or b""):
+            self.folder.write(b"config", format_config(object_format) + b"\n" + INCLUDE)
         self.folder.make_folder(b"hooks")
 
     def write_refs(self, head: Head, refs: Mapping[bytes, bytes], stashes: Mapping[bytes, bytes]) -> None:

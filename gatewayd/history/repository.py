@@ -54,8 +54,7 @@ class Repository:
         top = next((folder for folder in (workspace, *workspace.parents) if _has_repository(folder)), None)
         if top is None:
             return None
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k in _KEPT_VARIABLES}
-        git = Git(top, environment, {"safe.bareRepository": "explicit"})
+        git = _users_git(top)
         asked = ["--absolute-git-dir", "--git-common-dir", "--show-toplevel", "--show-object-format"]
         answers = os.fsdecode(git.line("rev-parse", *asked)).split("\n")
         if len(answers) != len(asked) or Path(answers[2]) != top:
@@ -101,6 +100,16 @@ class Repository:
 
     def is_mid_operation(self) -> bool:
         return any((self.git_dir / os.fsdecode(name)).exists() for name in OPERATIONS)
+
+
+def user_configuration() -> dict[str, str]:
+    """What applies outside any repository."""
+    return _configuration(_users_git(Path("/")))[0]
+
+
+def _users_git(folder: Path) -> Git:
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k in _KEPT_VARIABLES}
+    return Git(folder, environment, {"safe.bareRepository": "explicit"})
 
 
 def _has_repository(folder: Path) -> bool:

@@ -1,22 +1,27 @@
 """The few of the user's settings that the private repository has: identity, line endings and what to ignore."""
 
+import contextlib
 import fnmatch
 import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from gatewayd.history.repository import WORKING_TREE_SECONDS, Repository
+from gatewayd.history.folder import Folder
+from gatewayd.history.git import HistoryError
+from gatewayd.history.repository import WORKING_TREE_SECONDS, Repository, user_configuration
 from gatewayd.history.rules import Rules, hidden
 from gatewayd.history.screen import working_file
 from gatewayd.limits import MIB
 
 SETTINGS_FILE = b"gatewayd.config"
 EXCLUDE_FILE = b"info/exclude"
+INCLUDE = b"[include]\n\tpath = %b\n" % SETTINGS_FILE
 
 _OUTER_ATTRIBUTES = b"info/outer-attributes"
+_IDENTITY = [f"{who}.{what}" for who in ("user", "author", "committer") for what in ("name", "email")]
 _COPIED = (
-    *(f"{who}.{what}" for who in ("user", "author", "committer") for what in ("name", "email")),
+    *_IDENTITY,
     *(f"core.{name}" for name in ("autocrlf", "eol", "safecrlf", "filemode", "symlinks", "ignorecase", "whitespace")),
 )
 _FIXED = {
@@ -38,6 +43,19 @@ def settings_files(repository: Repository, rules: Rules, omitted: Iterable[bytes
         EXCLUDE_FILE: b"".join([*ignored, b"__pycache__/\n", *map(exact_pattern, own)]),
         _OUTER_ATTRIBUTES: b"".join(attributes),
     }
+
+
+def share_identity(home: Path, rules: Rules) -> None:
+    """Lets the sandbox commit in repositories that it makes or clones. What it has configured for itself wins."""
+    with contextlib.suppress(HistoryError, OSError):  # There is no git, or the sandbox has left something in the way.
+        config, folder = user_configuration(), Folder(home)
+        text = b"".join(
+            _setting(rules, key, config[key]) for key in (*_IDENTITY, "init.defaultbranch") if key in config
+        )
+        if text != (folder.read(ours := b".config/git/" + SETTINGS_FILE, MIB) or b""):
+            folder.write(ours, text)
+            if not folder.status(b".config/git/config"):
+                folder.write(b".config/git/config", INCLUDE)
 
 
 def exact_pattern(path: bytes) -> bytes:
