@@ -1,5 +1,5 @@
 #!/bin/sh
-# A real daemon on a scratch workspace: a read, a search, a mask, two refusals and the verified log.
+# A real daemon on a scratch workspace: a read, a search, a mask, two refusals, a sandbox and the verified log.
 set -eu
 scratch=$(mktemp -d)
 daemon=
@@ -31,5 +31,11 @@ run grep todo
 run read settings.py
 refused read .env
 refused read door/passwd
+if problem=$(gatewayd run --quiet -- true 2>&1); then
+    run run -- sh -c 'ls -A; cat settings.py; sed -i s/db.internal/localhost/ settings.py'
+    grep -q "$password@localhost" settings.py && echo "Outside, settings.py has the edit and its real password."
+else
+    printf '\nThis machine cannot show `gatewayd run`: %s\n' "$problem"
+fi
 run audit query
 run audit verify

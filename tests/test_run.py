@@ -210,6 +210,14 @@ def test_hard_links(project):
     assert outside.read_text().endswith("# more\n")
 
 
+def test_the_sandboxs_own_link_is_no_way_to_a_file_that_is_denied_later(host):
+    host.put("d/example")
+    assert host.inside("ln d/example d/twin; mv d e; cat e/twin").stdout == host.inside("cat e/twin").stdout == "text\n"
+    (host.work / "e/example").rename(host.work / ".env").write_text(PRIVATE)
+    assert not leaked(host.inside("cat e/twin || true; echo x >> e/twin || true").stdout)
+    assert text(host, ".env") == PRIVATE
+
+
 def test_a_folder_goes_with_its_unseen_bytecode_but_not_with_a_denied_file(project):
     project.put("pkg/__pycache__/a.cpython-311.pyc")
     project.inside("mkdir pkg/__pycache__; touch pkg/__pycache__/own; rm -r pkg; ! rm -r api; chmod 4755 app.py")

@@ -20,7 +20,6 @@ NOW, UNCHANGED = (0, 2**30 - 1), (0, 2**30 - 2)
 """Times as utimensat(2) takes them: seconds and nanoseconds."""
 
 _libc = ctypes.CDLL(None, use_errno=True)
-_AT_EMPTY_PATH, _STATX_BTIME = 0x1000, 0x800
 _PIECE = 1024 * 1024
 
 
@@ -141,14 +140,6 @@ def put(folder: Node, name: str, content: Iterable[bytes], like: os.stat_result,
         raise
     node.path, node.stat = node.path.removesuffix(temporary) + name, node.stat_now()
     return node
-
-
-def birth(node: Node) -> int:
-    """When the inode was made, or 0 where the filesystem does not say. With its number, this names it for good."""
-    status = ctypes.create_string_buffer(256)
-    _checked(_libc.statx(node.pin, b"", _AT_EMPTY_PATH, _STATX_BTIME, status))
-    seconds, nanoseconds = struct.unpack_from("qI", status, 80)
-    return int(seconds * 10**9 + nanoseconds) if struct.unpack_from("I", status)[0] & _STATX_BTIME else 0
 
 
 def space(node: Node) -> os.statvfs_result:

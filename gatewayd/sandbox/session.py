@@ -20,7 +20,7 @@ from gatewayd.audit.durable import make_folder
 from gatewayd.audit.state_key import state_key
 from gatewayd.errors import Refused, SetupError, UsageError
 from gatewayd.fs.paths import beneath, collapse, join
-from gatewayd.history import History, HistoryError, Repository
+from gatewayd.history import History, HistoryError, Repository, share_identity
 from gatewayd.instance import Instance, user_name
 from gatewayd.model.events import Run
 from gatewayd.model.requests import Origin
@@ -56,6 +56,7 @@ def run(options: Options, command: Sequence[str], *, network: bool, env: Sequenc
         policy, roots = session.policy, session.policy.roots
         refuse_looser_flags(policy, network=network, env=[entry.partition("=")[0] for entry in env], tools=tools)
         session.prepare_history()
+        share_identity(session.folder / "home", session.rules)
         wanted = policy.spec.sandbox
         inside = collapse(policy.spec.workspace_as or roots.workspace)
         hosts = {f"host{number}": root for number, root in enumerate(_outermost([h.root for h in roots.host_reads]))}
@@ -147,11 +148,11 @@ class _Session:
         key = state_key(self.instance.state_dir, "stand-ins")
         self._originals = Originals(self.folder / "originals", self.instance.shared.root(workspace), key)
         self._cleanup.callback(self._originals.close)
-        self._rules = HistoryRules(names, key, self._originals, self._own)
+        self.rules = HistoryRules(names, key, self._originals, self._own)
         git, depth = self.folder / "git", self.policy.spec.sandbox.history
         self._history = self._cleanup.enter_context(
             History(
-                repository, git, self.folder / "history", self._rules, depth=depth, read_only=self._options.read_only
+                repository, git, self.folder / "history", self.rules, depth=depth, read_only=self._options.read_only
             )
         )
         gc.freeze()

@@ -20,10 +20,11 @@ from gatewayd.fs.paths import join
 from gatewayd.secrets.restore import Restored
 from gatewayd.view.databases import Databases
 from gatewayd.view.inodes import Inode, Side, identity
+from gatewayd.view.links import admits_links, same_treatment
 from gatewayd.view.names import Entry, Folder, own_folder
 from gatewayd.view.originals import Originals, may_hold_stand_in
 from gatewayd.view.protocol import Attributes
-from gatewayd.view.readability import Readability, same_treatment
+from gatewayd.view.readability import Readability
 from gatewayd.view.tree import Tree, refusal
 from gatewayd.view.versions import Version, Versions
 from gatewayd.view.writing import Writing
@@ -119,10 +120,10 @@ class Moves:
                 if S_ISLNK(node.stat.st_mode) and tree.names.anchors_a_rule(new.path):
                     raise _ANCHOR
                 node.confirm()
+                if not tree.links.foreign(node):
+                    tree.links.linked(node.stat.st_ino, inode.rest, new.rest)
             with self._versions.across(node):
                 changes.link(node, new.home, name)
-                if new.real:
-                    tree.links.note(node, +1)
             tree.changed(inode, node.stat)
             tree.device.forget_attributes(inode.id)
             return self._entered(new, node.stat)
@@ -188,11 +189,12 @@ class Moves:
         with self._giving_up(new):
             restored = self._restored(old, version, new)
             self._originals.moved(old.rest, new.rest)
+            self._tree.links.moved(node.stat.st_ino, new.rest)
             old.home.confirm()
             new.home.confirm()
             if restored and version and restored.returned != list(version.spans):
                 self._put(new, restored, node.stat, flags)
-                self._unlink(old.home, old.name, node)
+                changes.remove(old.home, old.name)
             else:
                 with self._versions.across(node):
                     changes.rename(old.home, old.name, new.home, new.name, flags)
@@ -246,12 +248,8 @@ class Moves:
             self._versions.put(node.stat, version)
         self._originals.returned(new.rest, restored)
 
-    def _unlink(self, folder: Node, name: str, node: Node) -> None:
-        changes.remove(folder, name)
-        self._tree.links.note(node, -1)
-
     def _is_readable_whole(self, node: Node, grant: Grant) -> bool:
-        linked = self._tree.links.foreign(node) and not (grant.hard_links or grant.shared_links)
+        linked = self._tree.links.foreign(node) and not admits_links(grant)
         return not linked and (node.stat.st_size <= grant.max_file_bytes or self._versions.is_new(node.stat))
 
     @contextmanager
@@ -273,11 +271,9 @@ class Moves:
             name.home.confirm()
         with self._versions.across(node):
             yield
-            if name.real:
-                tree.links.note(node, -1)
         if inode and inode.named:
             # Someone else's link would have one name less, and could then pass for an ordinary file.
-            usable = not foreign or bool(name.grant and (name.grant.hard_links or name.grant.shared_links))
+            usable = not foreign or bool(name.grant and admits_links(name.grant))
             tree.inodes.unname(inode, Removed(node) if usable and inode.identity == identity(node.stat) else None)
 
     def _empty(self, name: _Name) -> None:

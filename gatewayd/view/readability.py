@@ -8,21 +8,14 @@ from gatewayd import limits
 from gatewayd.access.authorize import Grant
 from gatewayd.access.known_values import UNSEARCHED
 from gatewayd.fs.node import Node
-from gatewayd.fs.paths import join
+from gatewayd.fs.paths import beneath, join
 from gatewayd.view.inodes import Side
+from gatewayd.view.links import admits_links, same_treatment
 from gatewayd.view.tree import Tree, refusal
 from gatewayd.view.versions import Versions
 
 _MORE_READABLE = refusal("sandbox.move", "Something would be more readable there, or would be denied or protected.")
 _BETWEEN_PAUSES = 200
-
-
-def same_treatment(one: Grant, other: Grant) -> bool:
-    return (one.content, one.dependency, one.max_file_bytes) == (other.content, other.dependency, other.max_file_bytes)
-
-
-def _admits_links(grant: Grant) -> bool:
-    return grant.hard_links or grant.shared_links
 
 
 class Readability:
@@ -33,7 +26,7 @@ class Readability:
         size = node.stat.st_size
         if node.stat.st_nlink > 1:
             if self._tree.links.foreign(node):
-                if _admits_links(new) > _admits_links(old):
+                if admits_links(new) > admits_links(old):
                     raise _MORE_READABLE
             elif not same_treatment(old, new):
                 raise _MORE_READABLE  # Its other names would go on showing whatever is saved under this one.
@@ -63,10 +56,12 @@ class Readability:
                 # Its values would no longer be known, and would show wherever they recur.
                 if policy.holds_values(path) and not (policy.holds_values(there) and _searched(there)):
                     raise _MORE_READABLE
-            elif entry.is_symlink():
+                continue
+            self._tree.links.moved(entry.inode(), beneath(policy.roots.workspace, there) or "")
+            if entry.is_symlink():
                 if names.anchors_a_rule(path) or names.anchors_a_rule(there):
                     raise _MORE_READABLE
-            elif same_treatment(old.grant, new.grant) and _admits_links(old.grant) == _admits_links(new.grant):
+            elif same_treatment(old.grant, new.grant) and admits_links(old.grant) == admits_links(new.grant):
                 continue
             elif node := parent.child(entry.name):
                 with node:

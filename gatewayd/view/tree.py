@@ -18,7 +18,7 @@ from gatewayd.fs.watch import Watcher
 from gatewayd.view.inodes import Inode, Inodes, Side, stale
 from gatewayd.view.journal import Journal
 from gatewayd.view.links import OwnLinks
-from gatewayd.view.names import ALWAYS_OWN, Entry, Folder, Names, Removals, pin
+from gatewayd.view.names import ALWAYS_OWN, Entry, Folder, Names, Removals, Ruling, pin
 from gatewayd.view.protocol import Attributes, Device
 from gatewayd.view.turns import Turns
 
@@ -36,6 +36,7 @@ class Tree:
     ) -> None:
         """With `owner`, that user and group are given for every file, since the sandbox knows no others."""
         self.names = Names(asker, hidden)
+        workspace = asker.shared.root(asker.policy.roots.workspace)
         self.device = device
         self.turns = Turns()
         self.watcher = Watcher()
@@ -43,11 +44,11 @@ class Tree:
         self.fixed: dict[tuple[int, str], Inode] = {}
         """By their folder's id and their name: the entries that something is mounted on or from."""
         self.journal = Journal()
-        self.links = OwnLinks(folder / "links")
+        self.links = OwnLinks(folder / "links", workspace, self.ruling)
         self.removals = Removals(folder / "removed.json")
         self._owner = owner
         self._groups = {os.getgid(), *os.getgroups()}
-        self._device_number = os.stat(asker.policy.roots.workspace).st_dev
+        self._device_number = os.stat(workspace.path).st_dev
         self._listings = Cache[list[tuple[int, str]]](1_000_000)
         self.is_new: Callable[[os.stat_result], bool] = lambda _: False
         """Whether the sandbox made this file in this run, and nobody else has touched it."""
@@ -55,6 +56,9 @@ class Tree:
     @property
     def asker(self) -> Asker:
         return self.names.asker
+
+    def ruling(self, path: str) -> Ruling:
+        return self.names.ruling(path)
 
     def folder(self, inode: Inode) -> Folder:
         if inode.real and inode.parent and inode.side is not Side.PASSAGE:

@@ -24,6 +24,7 @@ from gatewayd.secrets.restore import Held, Restored, put_back
 from gatewayd.text.decode import HEAD_BYTES, UTF8
 from gatewayd.view.databases import Databases
 from gatewayd.view.inodes import Inode, Side, identity, stale
+from gatewayd.view.links import admits_links
 from gatewayd.view.originals import Originals, may_hold_stand_in
 from gatewayd.view.readability import Readability
 from gatewayd.view.reading import Reading
@@ -187,7 +188,8 @@ class Writing:
                     and not tree.is_new(node.stat)
                 ):
                     raise _CAPPED
-                if inode.side is Side.PROTECTED or tree.links.foreign(node) or (inode.removed and node.stat.st_nlink):
+                linked = not tree.links.accounts_for(node) if inode.removed else tree.links.foreign(node)
+                if inode.side is Side.PROTECTED or linked:
                     node, shared = self._unshared(inode, node, grant, emptied), node
                     shared.close()
             yield node
@@ -200,7 +202,7 @@ class Writing:
     def _unshared(self, inode: Inode, node: Node, grant: Grant, emptied: bool) -> Node:
         if inode.removed or not (inode.parent and S_ISREG(node.stat.st_mode)):
             raise _LINKED if inode.side is Side.REAL else stale()
-        if self._tree.links.foreign(node) and not (grant.hard_links or grant.shared_links):
+        if self._tree.links.foreign(node) and not admits_links(grant):
             raise _LINKED
         real = inode.side is Side.REAL
         content = changes.pieces(node) if real else [] if emptied else [self.private_copy(inode, node, grant)]
