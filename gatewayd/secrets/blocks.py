@@ -14,7 +14,8 @@ from typing import NamedTuple
 from gatewayd.secrets import judge
 from gatewayd.secrets.judge import Kind
 
-REACH = 32 * 1024
+REACH = 56 * 1024
+"""Less than the margin that a stretch of a file is scanned with."""
 
 Span = tuple[int, int]
 
@@ -27,7 +28,7 @@ class Reading(NamedTuple):
 _LINE = re.compile(rb"((?:[^\n\\&]|\\++[^nr\n]|&(?!#(?:10|xA);))*+)(?:\\++[nr]?|&#\w+;|\n|\Z)(?:\\{1,8}n)?")
 _BASE64_RUN = re.compile(rb"\\{1,8}t|((?:[A-Za-z0-9+/=]|\\{1,8}(?:/|u00(?:2[bBfF]|3[dD])))++)")
 _KEY_END = re.compile(rb"-{4} ?(?:END|BEGIN (?:CERT|PUBLIC))|Private-MAC")
-_KEY_HEADER = re.compile(rb"Proc-Type:|DEK-Info:|Version:|Comment:")
+_KEY_HEADER = re.compile(rb"PRIVATE KEY|Proc-Type:|DEK-Info:|Version:|Comment:")
 _AFTER_LAST_RUN = b" \t\r\"'`,;+.)\\}"
 _LINES_WITHOUT_BODY = 4
 
@@ -43,8 +44,6 @@ def key_block(data: bytes, at: int, _: Kind) -> Reading:
         start, end = line.span(1)
         closing = _KEY_END.search(data, start, end)
         end = closing.start() if closing else end
-        if _KEY_HEADER.search(data, start, end):
-            continue
         start += in_diff and data.startswith(b"\n+", start - 1)
         runs = [run.span(1) for run in _BASE64_RUN.finditer(data, start, end) if run[1]]
         body = [run for run in runs if _is_body(data[run[0] : run[1]], alone=len(runs) == 1)]
@@ -54,7 +53,7 @@ def key_block(data: bytes, at: int, _: Kind) -> Reading:
                 spans.append(runs[-1])
         spans += body
         after_body = bool(body) or (after_body and not runs)
-        strays = 0 if body or data.find(b"PRIVATE KEY", start, end) >= 0 else strays + 1
+        strays = 0 if body or _KEY_HEADER.search(data, start, end) else strays + 1
         if closing or strays > _LINES_WITHOUT_BODY:
             break
     real = any(not data.startswith(b"GWMASK", start) and stop - start >= 16 for start, stop in spans)
@@ -65,7 +64,8 @@ def _is_body(run: bytes, *, alone: bool) -> bool:
     if len(run) < (16 if alone else 40):
         return False
     # OpenSSH keys have lines that are nearly all zero bytes.
-    return run.startswith(b"GWMASK") or b"AAAA" in run or judge.is_random(run.lstrip(b"/"))
+    is_full_line = len(run) >= 60 and not (run.islower() or run.isupper())
+    return is_full_line or run.startswith(b"GWMASK") or b"AAAA" in run or judge.is_random(run.lstrip(b"/"))
 
 
 def _is_last_line(text: bytes, *, closes: bool, alone: bool) -> bool:
@@ -78,11 +78,11 @@ def _is_last_line(text: bytes, *, closes: bool, alone: bool) -> bool:
         (closes and (alone or whole))
         or run.endswith(b"=")
         or judge.is_random(run)
-        or (alone and whole and not run.islower())
+        or (alone and whole and not (run.isalpha() and run.islower()))
     )
 
 
-_PRIVATE_NUMBER = re.compile(rb"""(?:"(?:[dpqk]|d[pq]|qi)\\?" ?: ?\\?"|<(?:[DPQ]|D[PQ]|InverseQ)>)([\w+/=-]{20,})""")
+_PRIVATE_NUMBER = re.compile(rb"""(?:"(?:[dpqk]|d[pq]|qi)\\?" ?: ?\\?"|<(?:[DPQ]|D[PQ]|InverseQ)>)([\w+/=-]{32,})""")
 
 
 def private_numbers(data: bytes, at: int, _: Kind) -> Reading:
@@ -91,9 +91,7 @@ def private_numbers(data: bytes, at: int, _: Kind) -> Reading:
     start += data[start:at].rfind(b"{") + 1
     end = data.find(b"}", at, at + REACH)
     end = at + REACH if end < 0 else end
-    return Reading(
-        end, [found.span(1) for found in _PRIVATE_NUMBER.finditer(data, start, end) if judge.is_random(found[1])]
-    )
+    return Reading(end, [found.span(1) for found in _PRIVATE_NUMBER.finditer(data, start, end)])
 
 
 _COOKIE = re.compile(rb"""([\w.-]+)=([^\s;"'\\,]*)(?:; ?)?""")

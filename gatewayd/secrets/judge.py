@@ -35,6 +35,7 @@ _IDENTIFIER = re.compile(rb"[A-Za-z_]\w*")
 _CHOSEN_NUMBER = re.compile(rb"(?<!\d)(?!(?:16|32|64|128|256|384|512)(?!\d))\d\d")
 _PERCENT_ENCODED = re.compile(rb"(?:[^%]|%[2-7][0-9A-F])+")
 _CAMEL_CASE = re.compile(rb"[A-Za-z][a-z]+(?:[A-Z][a-z]+){2,}")
+_FILLER = re.compile(rb"EXAMPLE|(?i:x{8}|abcdefghijklmnopqrstuvwxyz|^(.)\1+$)")
 _TEXT = re.compile(rb"[ -~]{6,}\n?")
 _LEET = bytes.maketrans(b"@430$1", b"aaeosi")
 _DIGIT = re.compile(rb"\d")
@@ -128,7 +129,7 @@ def is_credential_in_url(value: bytes, kind: Kind, user: bytes | None, host: byt
 
 def is_placeholder(token: bytes) -> bool:
     """For a token whose shape is right, such as sk_live_yourKeyHere."""
-    return b"xxxxxxxx" in token.lower() or b"EXAMPLE" in token or _share_of_words(token) > 0.75
+    return _FILLER.search(token) is not None or _share_of_words(token) > 0.75
 
 
 def _base64_text(value: bytes) -> bytes | None:
@@ -183,8 +184,10 @@ def _is_chosen(value: bytes, kind: Kind) -> bool:
         if kind is Kind.PASSWORD:
             return bool(_CHOSEN_NUMBER.search(value)) or not common
         return bool(_CHOSEN_NUMBER.search(value)) and not common
-    if len(value) >= 8 and b" " not in value and value.isascii() and len(words) > 2 and _share_of_words(value) < 0.5:
-        return True
+    if len(value) >= 8 and b" " not in value and value.isascii() and len(words) > 2:
+        is_choppy = value.isalpha() and not common and len(value) < 3.5 * len(words)
+        if is_choppy or _share_of_words(value) < 0.5:
+            return True
     if not _PASSPHRASE.fullmatch(value) or any(map(kind_of, common)):
         return False
     if kind is not Kind.PASSWORD:

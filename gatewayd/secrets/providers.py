@@ -17,6 +17,7 @@ from gatewayd.secrets.finding import Finding
 from gatewayd.secrets.rule_cache import CacheEntry
 
 _CATALOG = "catalog.yaml"
+_FILTER = "betterleaks_filter"
 # Most rules let a token end only at a quote or a blank, which misses `f(token)`, `<a>token</a>` and `token@host`.
 _NARROW_END = r"""(?:\\?['"\x60]|[\s;]|\\[nr]|$)"""
 _WIDE_END = r"(?:[^a-zA-Z0-9_+/=-]|$)"
@@ -49,7 +50,7 @@ def _short_name(rule_id: str) -> str:
 def _load(cache_dir: Path | None) -> kingfisher_sdk.Rules:
     """Kingfisher distrusts a cache beneath any shared folder. So it gets a private copy of ours, for a moment."""
     leave_out = "|".join(rules.load("providers")["leave_out"])
-    entry = CacheEntry(cache_dir, "providers", (kingfisher_sdk.__version__, leave_out, _WIDE_END, _REMOVED))
+    entry = CacheEntry(cache_dir, "providers", (kingfisher_sdk.__version__, leave_out, _WIDE_END, _REMOVED, _FILTER))
     stored = entry.read()
     files = msgspec.msgpack.decode(stored) if stored else {_CATALOG: _catalog(leave_out)}
     # In a container, /tmp may be read-only or shared.
@@ -68,10 +69,16 @@ def _catalog(leave_out: str) -> bytes:
     built_in = kingfisher_sdk.Rules(cache=False)
     # An invisible rule finds the id that goes with another rule's secret.
     ids = [rule["id"] for rule in built_in.metadata() if rule["visible"]]
-    kept = [_adapted(built_in.detail(each)) for each in ids if not re.fullmatch(leave_out, _short_name(each))]
-    return msgspec.json.encode({"rules": kept})
+    kept = [built_in.detail(each) for each in ids if not re.fullmatch(leave_out, _short_name(each))]
+    shared_filter = min((rule[_FILTER] for rule in kept if rule[_FILTER]), key=lambda each: len(repr(each)))
+    return msgspec.json.encode({"rules": [_adapted(rule, shared_filter) for rule in kept]})
 
 
-def _adapted(rule: dict[str, Any]) -> dict[str, Any]:
+def _adapted(rule: dict[str, Any], shared_filter: dict[str, Any]) -> dict[str, Any]:
+    # The filter that every rule repeats is most of the time to load them, and passes a token with "false" in it.
+    if rule[_FILTER] == shared_filter:
+        rule[_FILTER] = None
+    elif rule[_FILTER] and rule[_FILTER].get("left") == shared_filter:
+        rule[_FILTER] = rule[_FILTER]["right"]
     del rule["detection_regex"]
     return rule | _REMOVED | {"pattern": rule["pattern"].replace(_NARROW_END, _WIDE_END)}

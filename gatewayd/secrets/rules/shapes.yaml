@@ -74,6 +74,10 @@ forms:
     accept: token
     match: ['(?-i)\b(?P<value>sk-(?:ant|proj|svcacct|or)-[\w-]{24,})(?:[^\w-]|$)']
 
+  - rule: vault-service-token
+    accept: token
+    match: ['(?-i)\b(?P<value>hvs\.[\w-]{24,})(?:[^\w-]|$)']
+
   - rule: gatewayd-token
     accept: token
     match: ['(?-i)(?P<value>gwd_[0-9a-f]{64})']
