@@ -196,7 +196,9 @@ def _is_encoded_credential(value: bytes) -> bool:
     with suppress(binascii.Error):
         plain = binascii.a2b_base64(value, strict_mode=True).strip()
         return (
-            len(plain) >= 24 or judge.is_credential(plain, Kind.ANYTHING) or (len(plain) >= 8 and not plain.isascii())
+            len(plain) >= 24
+            or judge.is_credential(plain.rpartition(b":")[2], Kind.ANYTHING)
+            or (len(plain) >= 8 and not plain.isascii())
         )
     return False
 

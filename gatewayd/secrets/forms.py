@@ -23,6 +23,8 @@ from gatewayd.secrets.triggers import Triggers
 _LONGEST_MATCH = 2048
 _PART = re.compile(r"\{([a-z_][a-z ]*)\}")
 _REPEATS = 3
+_WHEN_LOOSE = {Kind.PASSWORD: Kind.CHOSEN, Kind.ACCESS: Kind.TOKEN}
+_SHORTEST_LOOSE_TOKEN = 16
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,8 @@ def _apply(form: _Form, data: bytes, groups: dict[str, Span]) -> tuple[int, list
     value = data[literal.start : literal.end]
     if kind is Kind.PASSWORD and literal.in_environment and value.isalpha() and value.islower():
         kind = Kind.ANYTHING
+    if form.loosely and kind is Kind.TOKEN and len(value) < _SHORTEST_LOOSE_TOKEN:
+        return at, []
     if "user" in groups or "host" in groups:
         user, host = (data[slice(*groups[key])] if key in groups else None for key in ("user", "host"))
         is_found = judge.is_credential_in_url(value, kind, user, host or b"")
@@ -125,7 +129,7 @@ def _apply(form: _Form, data: bytes, groups: dict[str, Span]) -> tuple[int, list
 
 
 def _kind_of_name(form: _Form, data: bytes, start: int, end: int) -> Kind | None:
-    kind = judge.kind_of(data[start:end])
+    kind = judge.kind_of(literals.words_of_name(data, start, end))
     if kind is Kind.WEAK and literals.in_query(data, start):
         return Kind.TOKEN
-    return Kind.CHOSEN if kind is Kind.PASSWORD and form.loosely else kind
+    return _WHEN_LOOSE.get(kind, kind) if kind and form.loosely else kind

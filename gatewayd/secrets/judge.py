@@ -22,6 +22,7 @@ class Kind(Enum):
     CHOSEN = "chosen"
     """Probably a password. Plain words and numbers are spared."""
     SECRET = "secret"
+    ACCESS = "access"
     TOKEN = "token"
     WEAK = "weak"
 
@@ -110,12 +111,26 @@ def is_credential(value: bytes, kind: Kind) -> bool:
         return kind is not Kind.WEAK or not (value.islower() or value.isupper())
     if kind in (Kind.TOKEN, Kind.WEAK) or _is_patterned(value):
         return False
-    if lists.expressions.search(value) and not (len(value) >= 8 and _is_jumbled(value) and not _has_common_word(value)):
+    if kind is Kind.ACCESS and (
+        value.islower() or value.isupper() or not _DIGIT.search(value) or _has_common_words(value)
+    ):
+        return False
+    if lists.expressions.search(value) and not (
+        len(value) >= 8 and _is_jumbled(value) and not _has_common_words(value)
+    ):
         return False
     return _is_chosen(value, kind)
 
 
-_SHORTEST = {Kind.ANYTHING: 4, Kind.PASSWORD: 6, Kind.CHOSEN: 7, Kind.SECRET: 8, Kind.TOKEN: 12, Kind.WEAK: 20}
+_SHORTEST = {
+    Kind.ANYTHING: 4,
+    Kind.PASSWORD: 6,
+    Kind.CHOSEN: 7,
+    Kind.SECRET: 8,
+    Kind.ACCESS: 10,
+    Kind.TOKEN: 12,
+    Kind.WEAK: 20,
+}
 
 
 def is_credential_in_url(value: bytes, kind: Kind, user: bytes | None, host: bytes) -> bool:
@@ -146,13 +161,17 @@ def _is_only_words(text: bytes) -> bool:
 
 def is_variable(value: bytes) -> bool:
     """Whether a literal without quotes is rather a name in code, such as `password2` or `base64Token`."""
+    if value.isdigit():
+        return len(value) < 8  # A numbered constant.
     if not _IDENTIFIER.fullmatch(value) or _CHOSEN_NUMBER.search(value):
         return False
-    return _has_common_word(value) and not is_random(value)
+    return _has_common_words(value) and not is_random(value)
 
 
-def _has_common_word(value: bytes) -> bool:
-    return any(len(word) > 2 and _is_common(word.lower()) for word in _WORDS.findall(value[:_JUDGED_BYTES]))
+def _has_common_words(value: bytes) -> bool:
+    """Enough of them that it is no accident."""
+    words = _WORDS.findall(value := value[:_JUDGED_BYTES])
+    return 5 * sum(len(word) for word in words if len(word) > 2 and _is_common(word.lower())) > len(value)
 
 
 def _is_common(word: bytes) -> bool:
@@ -206,7 +225,7 @@ def is_random(value: bytes) -> bool:
         return False
     if len(longest) >= 16 and not longest.isdigit() and (_HEX.fullmatch(longest) or _share_of_words(longest) < 0.5):
         return not _is_patterned(longest)
-    if _RESOURCE_NAME.fullmatch(value) and value != longest and _has_common_word(value):
+    if _RESOURCE_NAME.fullmatch(value) and value != longest and _has_common_words(value):
         return False
     return len(value) >= 12 and (len(longest) >= 6 or len(value) >= 32) and _is_jumbled(value)
 

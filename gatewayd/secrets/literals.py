@@ -16,9 +16,12 @@ _SETTING = re.compile(rb"[ \t#+>-]*(?:(?:export|set|env|arg|-e|--env) +)?", re.I
 _TO_BLANK = re.compile(rb"""(?:(?![;&][A-Za-z][A-Za-z_ ]{2,30}=)\S)+""")
 _PHRASE = re.compile(rb"[a-z]+(?: [a-z]+)+(?=\r?$)", re.MULTILINE)
 _IN_QUERY = re.compile(rb"""[^\s&#"'`<>\\),;\]]+""")
-_IN_TEXT = re.compile(rb"""(?:(?![&,][A-Za-z_][\w.-]{2,30}[=:]|&quot;|&amp;|</)[^\s"'`;\\]|\\/)+""")
+_IN_TEXT = re.compile(
+    rb"""(?:(?!&[A-Za-z_][\w.-]{2,30}=|,[A-Za-z_$][\w.$-]{0,30}[=:\[(]|&quot;|&amp;|</)[^\s"'`;\\]|\\/)+"""
+)
 # The dash of ${NAME:-default}, and the prefixes of Laravel and Spring.
 _NOT_PART_OF_IT = re.compile(rb"(?<=:)-|base64:|\{noop\}")
+_FIRST_WORD = re.compile(rb"\b(?:api|app|secret|access|private|license|encryption|master) \Z", re.IGNORECASE)
 _PUNCTUATION = re.compile(rb"[(){}\[\],<>|]")
 
 
@@ -33,6 +36,7 @@ class Literal(NamedTuple):
 
 def quoted(data: bytes, at: int) -> Literal | None:
     """The content of the string that opens at `at`, if it closes on that line."""
+    at += data.startswith(b'"\\"', at)  # A string within a string, as Gradle's buildConfigField takes it.
     opening = _OPENING.match(data, at, at + 16)
     if not opening:
         return None
@@ -54,6 +58,12 @@ def name_start(data: bytes, within: int) -> int:
     start = within - len(before) + len(before.rstrip(_NAME_BYTES))
     after_escape = start < within and data[start - 1 : start + 1] in (b"\\n", b"\\t")
     return start + after_escape
+
+
+def words_of_name(data: bytes, start: int, end: int) -> bytes:
+    """The name, with the word before it if the two are one term, as in "API key"."""
+    term = _FIRST_WORD.search(data, max(0, start - 12), start)
+    return data[term.start() if term else start : end]
 
 
 def in_query(data: bytes, name: int) -> bool:

@@ -17,6 +17,7 @@ from gatewayd.secrets.finding import Finding
 from gatewayd.secrets.rule_cache import CacheEntry
 
 _CATALOG = "catalog.yaml"
+_IN_DIGEST = re.compile(rb"(?:sha\d{3}[=-]|h1:)[\w+/-]*\Z")
 _FILTER = "betterleaks_filter"
 # Most rules let a token end only at a quote or a blank, which misses `f(token)`, `<a>token</a>` and `token@host`.
 _NARROW_END = r"""(?:\\?['"\x60]|[\s;]|\\[nr]|$)"""
@@ -38,7 +39,8 @@ class Providers:
         for found in self._scanner.scan(data, cancellation=cancellation):
             location = found.location
             token = _TOKEN.match(data, location["start_offset"], location["end_offset"])
-            if token and token[1] and not judge.is_placeholder(token[1]):
+            is_digest = _IN_DIGEST.search(data, max(0, location["start_offset"] - 100), location["start_offset"])
+            if token and token[1] and not is_digest and not judge.is_placeholder(token[1]):
                 findings.append(Finding(*token.span(1), _short_name(found.rule_id)))
         return findings
 

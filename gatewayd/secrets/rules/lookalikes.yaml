@@ -23,10 +23,11 @@ never:
   - '^(?:ssh-|ecdsa-|AAAA[BCE][23]|pk_(?:live|test)_|pk\.ey|phc_|sb_publishable_|age1|MIIBIjAN|MIGfMA0|MFkwEwYH|MCowBQYD|-----)|^0x[0-9a-fA-F]{40}$'
   # Dates, versions, sizes and addresses
   - '^\d{4}-\d\d-\d\d|^[v^~<>=]*\d+\.[\dx*]+(?:\.[\dx*]+)?(?:$|[-+. ,:a-z])|^\d+(?:ms|s|m|h|d|px|em|rem|[KMG]i?B?|bits?|days?)$|^#[0-9a-fA-F]{6}$'
-  - '^[a-z0-9.-]+\.[a-z]{2,}:\d+$'
+  - '^[a-z][a-z0-9_.-]+:\d{2,5}$|^\d+/(?:\d*[smhd]|sec|min|hour|day)\b'
   # Blotted out, or cut short
   - '(?i)x{5}|\*{3}|\.{3}|…|•|#{4}|_{4}|example|redacted|placeholder|deadbeef|changeme|^tiger$'
-  # Numbers and calls
+  # Numbers, conditions and calls
+  - '^!?(?:\w{1,3}|\w+\.[\w.]+)\?[\w.+]+:|^return\b'
   - '^-?0x[0-9a-fA-F]{1,16}[uUlL]*$|^[A-Za-z_][\w.:]{2,}\([\w ,."''-]*\)$'
   # Control characters, escapes and regular expressions
   - '[\x00-\x1f\x7f]'
@@ -67,7 +68,7 @@ common_words: >-
   sha md aes rsa hs rs es hmac jwt base utf hex ascii bcrypt scrypt argon pbkdf scram gcm cbc ssl tls cert ssh v x
   min max length size policy strength check verify validate validator provider manager handler callback function
   native caching grant code flow method mode keychain keyring vault master signing encryption shared temp tmp
-  cve rfc fa latin anonymous exist aladdin open sesame abc xyz asdf spam eggs ham qux blah hello world whatever something anything nothing scott changeit noop
+  prefix suffix scope cve rfc fa latin anonymous exist aladdin open sesame abc xyz asdf spam eggs ham qux blah hello world whatever something anything nothing scott changeit noop
   wachtwoord passwort kennwort contrasena contrasenya senha salasana adgangskode passord losenord haslo heslo jelszo
   parola parool lozinka geslo sifre motdepasse pasahitza
 

@@ -20,7 +20,7 @@ names:
     - '(hashed|encrypted|crypted|sealed|existing|pull|tls)_(password|passwd|secret)'
     - '^(test_)?(fake|dummy|example|mock|sample|invalid|wrong|bad|expected|checksum)_.*'
     - '(get|fetch|load|find|lookup|describe)_(secret|password|token|key)'
-    - '(by|com|sur|first|second|multi|render|shader|compiler|low|high|band)_?pass'
+    - '(by|com|fastcgi|scgi|sur|first|second|multi|render|shader|compiler|low|high|band|uwsgi|grpc)_?pass'
   # People choose these: any literal counts that is not a word for one.
   password:
     - '\w*(password|passwd|passphrase|pass_phrase|passcode|passwort|kennwort|contrasena)s?'
@@ -38,22 +38,24 @@ names:
   # Only a random value in both letter cases counts, so no digest does. In a URL's query, any random value.
   weak:
     - '^keys?|[a-z]{3,}_auth'
-    - '(s_3|file|storage|routing|redis|hash|config|meta|field|state|header|node|ssh|search|feature|translation)_key'
+    - '(s_3|file|storage|redis|hash|config|meta|field|state|header|node|ssh|search|feature|translation)_key'
+  # A random value counts, and one with capitals, small letters and a number.
+  access:
+    - '\w*tokens?|auth|sonar_login'
   # Only a random value counts.
   token:
-    - '\w*tokens?'
     - '\w+_key'
     - '(account|shared|session|client|consumer|subscription|service|server|crypt|enc|aes|sign|unseal)key'
-    - 'auth|authorization|credentials?|creds|bearer|jwt|pat|key_data|erlang_cookie|secret_id|\w*sess(ion)?id|connect_sid'
-    - '(auth|nonce|logged_in|hash|secret|token|key|security|password|signing|encryption)_salt|(amz|goog)_signature'
+    - 'authorization|credentials?|creds|bearer|jwt|pat|key_data|erlang_cookie|secret_id|\w*sess(ion)?id|connect_sid'
+    - '(auth|nonce|logged_in|hash|secret|token|key|security|password|signing|encryption)_?salt|(amz|goog)_signature'
 
 suffixes: 'value|val|string|str|text|plain|plaintext|raw|bytes|b_64|base_64|hex|\d+|v|prod|production|live|dev|staging|test|old|new|default|primary|secondary|current|previous|admin|root|db|user'
 
 # A name may go on after the telling word, as in API_KEY_MAPS. Then only a random value counts, and none after these:
-not_suffixes: 'ids?|names?|file|path|dir|url|uri|arn|ref|hash|sha|md|digest|checksum|fingerprint|type|kind|header|field|param|prefix|suffix|pattern|regex|re|chars|alphabet|charset|format|label|hint|env|var|length|len|size|version|algorithm|alg|public|pub|address|contract|mint|program|oid|guid|uuid|key|mask|salt|nonce|iv|signature|sig|kid|jti|etag|identifier|reference|hmac|mac|encrypted|enc|crc|metadata|account|owner'
+not_suffixes: 'ids?|names?|file|path|dir|url|uri|arn|ref|hash|sha|md|digest|checksum|fingerprint|type|kind|header|field|param|prefix|suffix|pattern|regex|re|chars|alphabet|charset|format|label|hint|env|var|length|len|size|version|algorithm|alg|public|pub|address|contract|mint|program|oid|guid|uuid|key|mask|salt|nonce|iv|signature|sig|kid|jti|etag|identifier|reference|hmac|mac|encrypted|enc|crc|metadata|account|owner|data'
 
 parts:
-  name: '(?P<name>pass(?:word|wd|phrase|code|wort)?|passwords|pwd|_pw|rootpw|bindpw|secrets?|tokens?|keys?|auth|authtok|erlang_cookie|authorization|creds|credentials?|psk|bearer|jwt|_pat|_salt|pepper|-signature|sess(?:ion)?id|\.sid|senha|kennwort|contrasena)'
+  name: '(?P<name>pass(?:word|wd|phrase|code|wort)?|passwords|pwd|_pw|rootpw|bindpw|secrets?|tokens?|keys?|auth|authtok|erlang_cookie|sonar\.login|authorization|creds|credentials?|psk|bearer|jwt|_pat|_salt|passwordsalt|pepper|-signature|sess(?:ion)?id|\.sid|senha|kennwort|contrasena)'
   # A form with a part that is a list is made once for each item. That is several times as fast as one "|" here.
   any name:
     - '{name}'
@@ -61,7 +63,7 @@ parts:
     - '(?P<name>(?:password|secret|token|api_key)_[a-z0-9_]+)'
   argument name:
     - '(?P<name>pass(?:word|wd|phrase)?|pwd|_pw|secret|token|key|authorization|bearer|credentials?|_salt)'
-    - '(?P<name>(?:password|secret|token|api_key)[_.][a-z0-9_]+|key_base)'
+    - '(?P<name>(?:password|secret|token|api_key)[_.][a-z0-9_]+|key_base|account\.key\.[\w.]+)'
   strong name: '(?P<name>pass(?:word|wd|phrase)|(?-i:PASS|^[+-]?[ \t]*pass)|[\w-](?:pass|pwd?)|secret|token|(?:api|secret|access|private|license|auth)[_ -]?key|masterauth|psk)'
   password: '(?P<name>pass(?:word|wd|phrase)?|pwd|psk)'
   _: '[ \t]*'
@@ -69,15 +71,15 @@ parts:
   blank: '(?:\n[+-]|\s)'
   quote: '(?:\\*["''`]|&quot;)'
   # What may close a name, as in config["password"] or **Password**, and a declared type.
-  closing: '(?:{quote}\]?|[\]*]\*?| \([\w ]+\))?'
+  closing: '_?(?:{quote}\]?|[\]*]\*?| \([\w ]+\))?'
   type: '(?:{_}:{_}(?:&''static |\[\]const )?[&\w][\w.<>\[\]?]*(?: \| \w+)?|[ \t]+(?:as )?(?:string|text|n?varchar2?\(\d+\))|\[\d*\])'
-  is: '(?:[:?|]?\|?=>?|:|<-|\|\||\?\?|\?:|===?)'
+  is: '(?:[:?|]?\|?=>?|:|<-|\|\||\?\?|\?:|[=!]==?)'
   # To the next line, also in a diff or inside a JSON string.
   gap: '{_}(?:(?:\r?\n|\\n)[+-]?{_})?'
   # What may stand before a string without changing it.
-  wrapper: '(?:(?:new |\[\])?[\w.:]*(?:\bsecret|secretstr|string|some|from|\.of|byte|bytes|fromhex|b64decode|sensitive|redacted)(?:::new)?\(|field\((?:default=)?|\({blank}*|<<)?(?:[bru@nl]|br|u8|r#|")?'
-  assigned: '{closing}(?:{type}{_}=|{_}{is}|\){_}(?:\|\||\?[?:]|or)|\] or)(?:\*\*)?{gap}{wrapper}'
-  opening: '(?:{quote}|"""|'''''')'
+  wrapper: '(?:(?:new |\[\])?[\w.:]*(?:\bsecret|secretstr|string|some|from|\.of|byte|bytes|fromhex|b64decode|sensitive|redacted)(?:::new)?\(|field\((?:default=)?|\({blank}*|\[|<<)?(?:[bru@nl]|br|u8|r#)?'
+  assigned: '{closing}(?:{type}{_}=|{_}{is}|\){_}(?:[=!]==?|\|\||\?[?:]|or)|\] or)(?:\*\*)?{gap}{wrapper}'
+  opening: '(?:"\\"|{quote}|"""|'''''')'
   quoted: '(?P<quoted>{opening}[^"''`\n]{5})'
   # Enough of a literal to show that it is no mere identifier: a digit, a symbol or an odd change of case.
   odd: '(?:[0-9!@#$%^*~?]|(?-i:[a-z][A-Z][A-Z]|[A-Z][A-Z][a-z]|[A-Z][a-z][A-Z]))'
@@ -88,7 +90,8 @@ parts:
   literal: '(?:{quoted}|{bare})'
   argument: '(?:{quoted}|(?P<bare>[^\s"''-]\S{4}))'
   # The rest of a command, which may be continued with backslashes.
-  flags: '(?:[ \t](?:[^\n|;&]|\\\r?\n)*)?[ \t]'
+  flags: '(?:",)?(?:[ \t](?:[^\n|;&]|\\\r?\n)*)?[ \t]"?'
+  earlier arguments: ['{an argument}', '{an argument}{an argument}', '{an argument}{an argument}{an argument}']
   an argument: '{blank}*(?:"[^"\n]*"|''[^''\n]*''|[\w$.]+){blank}*,{blank}*'
 
 forms:
@@ -96,6 +99,7 @@ forms:
   - match:
       - '{any name}{assigned}{odd quoted}'
       - '{password}{assigned}{quoted}'
+      - '{password}{_}= qq?[{(](?P<value>[^\s})]+)[})]'
   # PASSWORD=x, password: x, ?token=x, ;Password=x;, ${PASSWORD:-x}
   - match:
       - '{any name}{closing}{_}(?:=>|[:?]?=|::?)(?:\*\*)?{_}(?:&\w+ +)?{bare}'
@@ -106,7 +110,7 @@ forms:
       - '{name}:{_}(?:[|>][+-]?)?\r?\n[+-]?[ \t]+(?:value: +{quoted}|(?:value: +)?(?P<bare>[^\s"'':(.]*{odd}[^\s"'':(]*)\r?$)'
   # define("PASSWORD", "x"), getenv("PASSWORD", default="x"), fetch("PASSWORD") { "x" }, setPassword("x")
   - match:
-      - '[(\[{]{blank}*@?(?:{quote}#?|:)[\w.:-]*{argument name}{quote}?(?:{_},{blank}*(?:default(?:_?value)?{_}[=:]{_})?|\){_}\{{_}|\){blank}*\.(?:unwrap_or(?:_else)?|orelse|getorelse|default)\((?:\|_?\| *)?){wrapper}{odd quoted}'
+      - '(?:[(\[{]{blank}*@?(?:{quote}#?|:)|set :)[\w.:-]*{argument name}_?{quote}?(?:{_},{blank}*(?:default(?:_?value)?{_}[=:]{_})?|\){_}\{{_}|\){blank}*\.(?:unwrap_or(?:_else)?|orelse|getorelse|default)\((?:\|_?\| *)?){wrapper}{odd quoted}'
       - '[(,] ?[\w.:]*(?P<name>(?-i:PASSWORD|_CREDENTIALS|SECRET|_TOKEN|API_KEY))(?:_CONFIG)?, ?{odd quoted}'
       - '\{(?P<name>password|pass|secret), *<?<?{quoted}'
       - '(?P<name>password|passphrase|secret|token|key|auth)(?:\.equals)?[({]{blank}*{wrapper}{odd quoted}'
@@ -130,7 +134,7 @@ forms:
   # Only blanks between them: --password x, requirepass x, ENV API_KEY x, PASSWORD 'x', "the password is x"
   - loosely: true
     match:
-      - '{strong name}{quote}?[ \t]+(?:(?:is|was|is now|(?:set|reset|changed) to):? +|\| +|0 |-string )?{literal}'
+      - '{strong name}{quote}?[ \t]+(?:(?:is|was|is now|(?:(?:set|reset|changed) )?to):? +|\| +|0 |-string |\()?{literal}'
       - '(?P<name>(?-i:_KEY|_AUTH)|^[+-]?[ \t]*\w+_key|, pw)[ \t]+@?{literal}'
       - ', ?["''][\w.-]*(?P<name>_password|_secret|_token|_key)["''], ?{wrapper}{quoted}'
       - '(?P<name>password|secret|token|key)["'']? --(?:value|body|plaintext|secret-string)[ =]{literal}'
@@ -163,6 +167,7 @@ forms:
     match:
       - '(?:api|secrets?|auth|credentials?|crypt(?:ion|o)?|license|jwt)["'']?(?::| =>?) ?[{\[]?{blank}*["'']?key["'']?(?::| =>?) {literal}'
       - '^[+-]? *"?encrypt"? ?[=:] {quoted}'
+      - '(?:login|client|auth|api|init)\((?:[^()\n]*, ?)?key ?[=:] ?{quoted}'
       - 'accounts: ?\[{blank}*["''](?P<value>0x[0-9a-f]{64})'
   - rule: secret
     accept: anything
@@ -190,7 +195,7 @@ forms:
       - '(?:mysql|mariadb)[a-z-]*{flags}(?-i:-p){argument}'
       - '(?:sshpass|(?:docker|podman|helm registry|az|oc|cf) login|mongo[a-z]*|7za?|mosquitto_[ps]ub){flags}(?-i:-p) ?{argument}'
       - '(?:sqlcmd|bcp|zip|ipmitool|mosquitto_[ps]ub){flags}(?-i:-P) ?{argument}'
-      - '(?:stats auth [\w.-]+:|r[ow]community6? |snmp-server community ){argument}'
+      - '(?:stats auth [\w.-]+:|auth-pass \S+ |signtool{flags}/p |freerdp{flags}/p:|r[ow]community6? |snmp-server community ){argument}'
       - 'lftp{flags}-u [\w.@-]+,{argument}'
       - '^[+-]?user \w+ on >(?P<bare>\S{6})'
       - 'assword:? ?"{blank}+send (?:-- )?"(?P<value>[^\s"\\]+)\\[rn]'
@@ -217,14 +222,21 @@ forms:
     match:
       - '(?:auth|login|authenticate|credentials?|authentication(?:token)?|basic|signin|bind_s|userpassword)(?: ?= ?[(\[]|\(){an argument}{quoted}'
       - '(?:connect(?:ion)?|pdo|mysqli|sequelize|plainauth|ftp|wifi\.begin|\.bind)\((?:{an argument})?(?:\d+, )?{blank}*(?:["''][\w@.=,-]+["'']|\$?\w*(?:user|name|ssid)),{blank}*{quoted}'
-      - '(?:create_superuser|create_user)\({an argument}{an argument}{quoted}'
+      - '(?:create_superuser|create_user|credentials?|_pw_set|ftp|smtp|\bdatabase|userinfo|userpass\w*|certificate2?|pkcs12\w*|logon|signin\w*|login\w*)\({earlier arguments}{odd quoted}'
+      - 'credentials\.new\w*\({an argument}{quoted}'
+      - 'provider :\w+, {an argument}{quoted}'
       - 'store\.load\({an argument}{quoted}'
       - '(?:jwt\.(?:sign|verify|encode|decode)|createhmac)\((?:\{[^{}]*\}, *|{an argument}){quoted}'
       - '(?:hmac\.new|hmac\d+|secretkeyspec|fernet|hmacshakeyfor|cookieparser|newcookiestore|symmetricsecuritykey|bcrypt\.hash\w*)\({wrapper}{quoted}'
-      - '(?:auth|credentials?|creds|login|userpwd){closing}{_}[:=,]{_}{quote}?[\w.@-]+(?::| / )(?P<bare>[^\s/:]{6})'
+      - '(?:auth|credentials?|creds|login|userpwd){closing}{_}(?:[:=]{_}{quote}?|,{_}{quote})[\w.@-]+(?::| / )(?P<bare>[^\s/:]{6})'
       # A line of Postfix's sasl_passwd, and of .pgpass.
       - '\]:(?:25|465|587)[ \t]+[\w.@-]+:(?P<value>\S+)\r?$'
       - ':(?:[56]43\d|\*):[\w*-]+:[\w*.@-]+:(?P<value>\S+)\r?$'
+
+  # Any other call that signs in, if the argument is unmistakable.
+  - rule: password
+    accept: access
+    match: ['(?:auth|cred|connect)[a-z]*\({earlier arguments}{odd quoted}']
 
   - rule: kubernetes-secret
     read: kubernetes secret
