@@ -203,7 +203,7 @@ def _is_chosen(value: bytes, kind: Kind) -> bool:
         if kind is Kind.PASSWORD:
             return bool(_CHOSEN_NUMBER.search(value)) or not common
         return bool(_CHOSEN_NUMBER.search(value)) and not common
-    if len(value) >= 8 and b" " not in value and value.isascii() and len(words) > 2:
+    if len(value) >= 8 and b" " not in value and value.isascii() and len(words) > 2 and not value.islower():
         is_choppy = value.isalpha() and not common and len(value) < 3.5 * len(words)
         if is_choppy or _share_of_words(value) < 0.5:
             return True
