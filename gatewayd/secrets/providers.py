@@ -56,7 +56,8 @@ def _load(cache_dir: Path | None) -> kingfisher_sdk.Rules:
     stored = entry.read()
     files = msgspec.msgpack.decode(stored) if stored else {_CATALOG: _catalog(leave_out)}
     # In a container, /tmp may be read-only or shared.
-    with tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as scratch:
+    writable = [place for place in ("/dev/shm", "/tmp", cache_dir) if place and os.access(place, os.W_OK)]
+    with tempfile.TemporaryDirectory(dir=writable[0] if writable else None) as scratch:
         folder = Path(scratch)
         for name, content in files.items():
             (folder / name).touch(0o600)
