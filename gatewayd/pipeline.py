@@ -95,9 +95,7 @@ class Pipeline:
             except Refused as refusal:
                 raise self._turn_away(incoming.stranger(), caller, refusal, started) from None
             # 2. Validate, resolve, judge, open, scan, read and confirm (promises 1, 2, 4 and 5).
-            pending = _run(Call(caller, origin, self._shared, deadline, share), request)
-            if pending.size > _SMALL_BYTES:
-                incoming.when_taken(share.hold(pending.size))
+            pending = _run(Call(caller, origin, self._shared, deadline, share), request, incoming)
             if len(pending.events) == 1:
                 turn.end()  # Waiting for the disk takes no worker, unless what waits is large.
             # 3. Record it. Nothing leaves, not even a refusal's cause, until that is signed and on disk (promise 3).
@@ -132,12 +130,15 @@ class Pipeline:
             self.on_answer(operation, events, time.perf_counter() - started)
 
 
-def _run(call: Call, request: Request[R]) -> Pending[R]:
+def _run(call: Call, request: Request[R], incoming: Incoming[R]) -> Pending[R]:
     attempt = attempt_of(request)
     operation = cast("Callable[[Call, Attempt, Request[R]], Pending[R]]", _OPERATIONS[type(request)])
     try:
         call.check_ids(attempt)
-        return operation(call, attempt, request)
+        pending = operation(call, attempt, request)
+        if pending.size > _SMALL_BYTES:
+            incoming.when_taken(call.share.hold(pending.size))
+        return pending
     except Refused as refusal:
         return call.refuse(attempt, refusal)
     except Exception:

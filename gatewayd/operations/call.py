@@ -44,10 +44,13 @@ class Call(Asker):
                 raise invalid(f"The {name} is longer than {limits.ID_CHARS} characters.")
 
     def refuse(self, attempt: Attempt, refusal: Refused, then: Callable[[], None] | None = None) -> Pending[Never]:
+        # Not the exception itself, whose traceback would keep all that the request has read until it is collected.
+        cause = refusal.reason, refusal.message, refusal.rule, refusal.retry_after
+
         def release(receipt: Receipt) -> NoReturn:
             if then:
                 then()
-            raise Refused(refusal.reason, refusal.message, refusal.rule, refusal.retry_after, *receipt)
+            raise Refused(*cause, *receipt)
 
         return Pending([self.event(attempt, refusal)], release)
 

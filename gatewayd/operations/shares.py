@@ -96,9 +96,7 @@ class Share:
                 deadline.check()
             while not (turn.take(self._own_worker, 0) or turn.take(self._everyone.workers, _PATIENCE_SECONDS)):
                 deadline.check()
-            # Only now, since the calls ahead of this one have made their replies while it waited.
-            if self._unsent > (limits.UNSENT_BYTES if self._everyone.unsent < limits.ALL_UNSENT_BYTES else limits.MIB):
-                raise _crowded()
+            self._check_room()  # Only now, since the calls ahead of this one have made their replies while it waited.
         except BaseException:
             turn.end()
             raise
@@ -125,9 +123,14 @@ class Share:
                 self._bytes.spent += size
 
     def hold(self, size: int) -> Callable[[], None]:
-        """Count a reply's bytes, until the returned function is called."""
+        """Count a reply's bytes, until the returned function is called. Refuses if others took the room meanwhile."""
+        self._check_room()
         self._count_unsent(size)
         return lambda: self._count_unsent(-size)
+
+    def _check_room(self) -> None:
+        if self._unsent > (limits.UNSENT_BYTES if self._everyone.unsent < limits.ALL_UNSENT_BYTES else limits.MIB):
+            raise _crowded()
 
     def _count_unsent(self, size: int) -> None:
         with self._lock:

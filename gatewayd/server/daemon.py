@@ -18,6 +18,7 @@ from gatewayd import __version__, places
 from gatewayd.audit.sharing import set_audit_group
 from gatewayd.errors import SetupError, UsageError
 from gatewayd.instance import Instance
+from gatewayd.limits import MIB
 from gatewayd.policy.load import group_id
 from gatewayd.server import sockets
 from gatewayd.server.confine import confine
@@ -31,7 +32,7 @@ from gatewayd.server.tls import Certificates
 log = logging.getLogger("gatewayd")
 
 _CHECKPOINT_SECONDS = 60
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 @dataclass(frozen=True)
@@ -154,8 +155,12 @@ def _tune_process() -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     with suppress(AttributeError):  # glibc only
+        mallopt = ctypes.CDLL(None).mallopt
         # With an arena for each thread, every one of them would keep the buffers of its largest scan.
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_ARENA_MAX, 1)
+        # The copies of a large reply go back to the system, or they would leave holes. A scan's buffers are reused.
+        mallopt(_M_MMAP_THRESHOLD, 3 * MIB // 2)
+        mallopt(_M_TRIM_THRESHOLD, 16 * MIB)
     # A small read gives up the GIL at each system call. Next to a busy search it would wait 5 ms each time.
     sys.setswitchinterval(0.001)
 
