@@ -4,8 +4,9 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 BENCH := .venv-bench
 AGENTS ?= .agents
-SOAKED := races crashes limits masking paths policy discovery text_properties
-APP_PACKAGES := axios eslint express jest jsonwebtoken mongoose pg react react-dom typescript webpack
+SOAKED := races crashes limits masking paths policy discovery text_properties audit_writer history_properties
+PIP_PACKAGES := dask kombu mypy nltk numpy plotly pygments pytest trio uvicorn
+NPM_PACKAGES := d3 date-fns gulp karma mqtt openid-client rollup sails ssh2 winston
 
 .PHONY: setup demo test lint bench soak fuzz masking runtimes proto lock
 
@@ -29,19 +30,23 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# In an environment as a user has it: the development tools slow `import grpc` down. Needs ripgrep and npm.
+# In an environment as a user has it: the development tools slow `import grpc` down. Needs ripgrep, bindfs,
+# socat, git and npm.
 $(BENCH)/.ready: pyproject.toml requirements.lock
 	$(PYTHON) -m venv $(BENCH)
 	$(BENCH)/bin/pip install --quiet --constraint requirements.lock --editable '.[audit]'
-	npm install --silent --ignore-scripts --prefix $(BENCH)/peer @modelcontextprotocol/server-filesystem@2026.8.31
+	npm install --silent --ignore-scripts --prefix $(BENCH)/peer @modelcontextprotocol/server-filesystem@2026.8.31 \
+		@anthropic-ai/sandbox-runtime@0.0.78
 	touch $@
 
 bench: $(BENCH)/.ready
 	PATH="$(abspath $(BENCH))/peer/node_modules/.bin:$$PATH" $(BENCH)/bin/python -m benchmarks.speed $(ONLY)
 
 masking: $(BENCH)/.ready
-	npm install --silent --ignore-scripts --prefix $(BENCH)/app $(APP_PACKAGES)
-	$(BENCH)/bin/python -m benchmarks.masking $(BENCH)/app/node_modules
+	$(BENCH)/bin/pip install --quiet detect-secrets==1.5.0
+	$(BENCH)/bin/pip install --quiet --no-compile --no-deps --upgrade --target $(BENCH)/pip $(PIP_PACKAGES)
+	npm install --silent --ignore-scripts --prefix $(BENCH)/npm $(NPM_PACKAGES)
+	$(BENCH)/bin/python -m benchmarks.masking $(BENCH)/pip $(BENCH)/npm/node_modules
 
 # Real agents against a scripted model, with no network. Needs unshare, ip, and Node 24 or micromamba.
 runtimes: $(READY)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from gatewayd.model.results import ReadResult as ReadResult
     from gatewayd.model.results import VerifyResult as VerifyResult
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _NAMES = {
     "client.remote": ("AsyncClient", "Client"),

@@ -1,5 +1,6 @@
 """Promise 7: past each limit a refusal, from a daemon with little memory to spare."""
 
+import importlib
 import os
 import random
 import re
@@ -93,14 +94,12 @@ def test_the_manual_has_every_limit_with_its_value():
     page = (REPO / "docs/limits.md").read_text()
     cells = [line.split(" | ") for line in page.splitlines() if line.startswith("|") and line.endswith("` |")]
     stated = {row[-1].strip("` |"): re.match(r"[\d,]*\d( [KMG]iB)?", row[1])[0] for row in cells}
-    assert stated.keys() == {name for name in vars(limits) if name.isupper()} - {"KIB", "MIB", "GIB"}
-    for name, value in vars(limits).items():
-        if name.isupper() and name not in ("KIB", "MIB", "GIB"):
-            forms = [
-                f"{value:,.0f}",
-                *(f"{value / 1024**n:g} {unit}" for n, unit in enumerate(("KiB", "MiB", "GiB"), 1)),
-            ]
-            assert stated[name] in forms, name
+    assert stated.keys() >= {name for name in vars(limits) if name.isupper()} - {"KIB", "MIB", "GIB"}
+    for name, text in stated.items():
+        module, _, constant = name.rpartition(".")
+        value = getattr(importlib.import_module(f"gatewayd.{module or 'limits'}"), constant)
+        sizes = (f"{value / 1024**n:g} {unit}" for n, unit in enumerate(("KiB", "MiB", "GiB"), 1))
+        assert text in (f"{value:,.0f}", *sizes), name
 
 
 def test_a_costly_regex_stops_at_the_deadline_and_still_finds_matches(host):

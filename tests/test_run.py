@@ -186,6 +186,12 @@ def test_protected_names_change_only_inside(host):
     assert host.inside("cat Makefile; rm Makefile; test ! -e Makefile").stdout == "newer\n"
 
 
+def test_gatewayds_own_code_is_protected_if_it_is_in_the_workspace(host):
+    host.put("lib/site-packages/used.py")
+    done = host.inside("touch lib/site-packages/evil.pth", env={**os.environ, "PYTHONPATH": "lib/site-packages"})
+    assert "stay private" in done.stderr and not (host.work / "lib/site-packages/evil.pth").exists()
+
+
 def test_a_link_that_a_rule_leads_through_stays(host):
     host.put("store/private/rows", PRIVATE)
     host.link("data", "store")

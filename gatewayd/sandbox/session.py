@@ -6,6 +6,7 @@ import os
 import resource
 import shlex
 import signal
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -100,7 +101,7 @@ def mount(options: Options, folder: str, *, allow_other: bool) -> None:
             signal.pthread_sigmask(signal.SIG_BLOCK, endings)
             with session.serving(mounted.fuse, ["mount", mounted.folder], None, None, None) as served:
                 summary.tell([f"serving {workspace} at {mounted.folder}; stop with Ctrl-C"] * (not options.quiet))
-                while not (served.ended.is_set() or signal.sigtimedwait(endings, 0.2)):
+                while not (served.ended.wait(0.1) or endings & signal.sigpending()):
                     pass
                 session.status = 0
 
@@ -143,6 +144,11 @@ class _Session:
         self.hidden += self._git_dirs
         self._asker = asker = view.asker_for(self.instance, self._options.caller, self._origin)
         asker.obeyed = [join(workspace, path) for path in repository.obeyed] if repository else []
+        # Whoever could change our own code would have no limits in the next run.
+        installed = {os.path.realpath(path) for path in (sys.prefix, os.path.dirname(places.__file__), *sys.path)}
+        if own_code := _outermost([path for path in installed if beneath(workspace, path)]):
+            asker.obeyed = [*asker.obeyed, *own_code]
+            notes += [f"gatewayd runs from {', '.join(own_code)}, so changes there stay private"] * (not self.quiet)
         names = Names(asker, self.hidden)
         names.obey_links(self._git_dirs)
         key = state_key(self.instance.state_dir, "stand-ins")

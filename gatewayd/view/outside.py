@@ -7,7 +7,7 @@ requests that concern its node, and those wait for the lock.
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 from gatewayd import limits
 from gatewayd.access.content import stamp_of
@@ -33,7 +33,6 @@ def after_changes(tree: Tree, databases: Databases, names: Iterable[tuple[tuple[
                 if inode.ours and inode.stamp == stamp_of(stat):
                     continue
                 databases.changed_outside(inode)
-                # By itself, the kernel drops content only if it finds another size or mtime.
                 unseen = inode.recorded and inode.stamp and inode.stamp[:2] == stamp_of(stat)[:2]
                 notices.append(partial(device.forget_content if unseen else device.forget_attributes, inode.id))
             elif inode and inode.real and name:
@@ -63,10 +62,17 @@ def after_new_rules(tree: Tree, inodes: list[Inode], *, lost_changes: bool) -> N
     return notices
 
 
+def when_outdated(tree: Tree) -> Notices:
+    outdated, tree.outdated = tree.outdated, set()
+    return [partial(tree.device.forget_content, number) for number in outdated]
+
+
 def when_crowded(tree: Tree) -> Notices:
     """The kernel forgets an inode only when it is short of memory itself, or is told to."""
     if (excess := len(tree.inodes.by_id) - limits.VIEW_INODES) <= 0:
         return []
+    # Folders last, since one may be somebody's working directory.
     files = (inode for inode in tree.inodes.by_id.values() if inode.children is None and inode.named)
-    oldest = islice(files, excess + limits.VIEW_INODES // 10)
+    folders = (inode for inode in tree.inodes.by_id.values() if inode.children == {} and inode.named)
+    oldest = islice(chain(files, folders), excess + limits.VIEW_INODES // 10)
     return [partial(tree.device.forget_name, inode.parent.id, inode.name) for inode in oldest if inode.parent]

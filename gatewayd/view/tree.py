@@ -43,6 +43,8 @@ class Tree:
         self.inodes = Inodes(self.watcher)
         self.fixed: dict[tuple[int, str], Inode] = {}
         """By their folder's id and their name: the entries that something is mounted on or from."""
+        self.outdated: set[int] = set()
+        """Inodes whose content the kernel is yet to be told to drop."""
         self.journal = Journal()
         self.links = OwnLinks(folder / "links", workspace, self.ruling)
         self.removals = Removals(folder / "removed.json")
@@ -109,6 +111,9 @@ class Tree:
     def attributes(self, inode: Inode, stat: os.stat_result, grant: Grant | None) -> Attributes:
         size, mode, uid, gid = stat.st_size, stat.st_mode, stat.st_uid, stat.st_gid
         if (stamp := stamp_of(stat)) != inode.stamp:
+            # By itself, the kernel drops content only if it finds another size or mtime.
+            if inode.stamp and inode.stamp[:2] == stamp[:2] and (inode.recorded or inode.children is not None):
+                self.outdated.add(inode.id)
             inode.stamp, inode.ours = stamp, False
         name_seconds = seconds = self._seconds(inode.parent) if inode.real else UNWATCHED_SECONDS
         if S_ISDIR(mode):

@@ -139,7 +139,7 @@ class View:
             for first in range(0, len(inodes), _BATCH):
                 some = inodes[first : first + _BATCH]
                 self._tell(lambda: outside.after_new_rules(tree, some, lost_changes=changes is None))  # noqa: B023
-        self._tell(lambda: outside.when_crowded(tree))
+        self._tell(lambda: outside.when_outdated(tree) + outside.when_crowded(tree))
 
     def _tell(self, look: Callable[[], outside.Notices]) -> None:
         with self._tree.turns.lock:
