@@ -19,6 +19,7 @@ from gatewayd.text import snapshot
 from gatewayd.text.decode import HEAD_BYTES, Encoding
 from gatewayd.text.document import Document, Mask
 from gatewayd.text.formats import not_text
+from gatewayd.text.snapshot import Read
 
 _ALWAYS_CHECKED = 1 * limits.MIB
 
@@ -40,26 +41,27 @@ class Content:
     """Get one from `Target.content`. Raises `Changed`, here or later, if the file is not what its snapshot says."""
 
     __slots__ = (
-        "_asker", "_findings", "_key", "_node", "_read", "_scan", "binary", "bytes", "capped", "end", "masked", "size",
+        "_asker", "_findings", "_key", "_node", "_scan", "binary", "bytes", "capped", "end", "masked", "size",
     )  # fmt: skip
 
     def __init__(
         self, asker: Asker, node: Node, grant: Grant, encoding: Encoding, *, binary: bool, afresh: bool
     ) -> None:
-        self._asker, self._node = asker, node
-        self._key = (node.stat.st_dev, node.stat.st_ino, encoding.name, grant.dependency)
-        self.size = size = node.stat.st_size
-        self.end = min(size, grant.max_file_bytes)
-        """Where what is served ends."""
-        self.capped = self.end < size
-        extent = size if grant.content == "deny" else min(size, self.end + limits.SCAN_MARGIN_BYTES)
-        self._read: snapshot.Read = node.read
-        if in_memory := extent <= snapshot.BLOCK:
-            data = node.read(0, extent)
-            self._read = lambda offset, length: data[offset : offset + length]
-        known = self._snapshot(extent, encoding, binary, afresh)
+        self._asker, self._node, stat = asker, node, node.stat
+        self._key = (stat.st_dev, stat.st_ino, encoding.name, grant.dependency)
+        self.size = self.end = extent = stat.st_size
+        """`end` is where what is served ends."""
+        self.capped = extent > grant.max_file_bytes
+        if self.capped:
+            self.end = grant.max_file_bytes
+            extent = extent if grant.content == "deny" else min(extent, self.end + limits.SCAN_MARGIN_BYTES)
+        whole = node.read(0, extent) if extent <= snapshot.BLOCK else None
+        known = asker.shared.files.get(self._key)
+        if not (known and known.snapshot.is_of(whole) and (binary or not known.binary)):
+            read = node.read if whole is None else lambda offset, length: whole[offset : offset + length]
+            known = self._snapshot(known, read, extent, encoding, binary=binary, afresh=afresh)
         self.binary = known.binary
-        self.bytes = snapshot.Bytes(known.snapshot, self._read, checked=in_memory)
+        self.bytes = snapshot.Bytes(known.snapshot, node.read, whole)
         detection = detection_for(asker, grant, binary=known.binary)
         self._scan = Scan(asker.shared.scanner, detection, self.bytes.read, extent, asker.deadline)
         self._findings = (known.detection == detection and known.findings) or self._scanned(known, detection)
@@ -84,16 +86,21 @@ class Content:
     def document(self, kind: type[Document] = Document) -> Document:
         return kind(self.bytes, self.end, self._masks if self.masked else None, self._asker.deadline)
 
+    def as_stored(self) -> bytes | None:
+        """The text of a small file, if nothing in it is masked, cut off or decoded. It lets a search skip the file."""
+        whole = self.bytes.whole
+        return whole if whole and not (self.masked or self.capped) and self.bytes.snapshot.blocks[0].ascii else None
+
     def release(self, size: int, ranges: Sequence[Sequence[int]] | None = None) -> Release:
         """For the record: `size` bytes went out, from these runs of lines."""
         lines = None if ranges is None else sum([last - first + 1 for first, last in ranges])
         if ranges and len(ranges) > RANGES:
             ranges = [*ranges[: RANGES - 1], (ranges[RANGES - 1][0], ranges[-1][1])]
-        plain = Release(lines, ranges, size, self.digest)
+        rules = self._findings.rules[:RANGES] or None
         if not self.masked:
-            return replace(plain, unmasked=self.rules[:RANGES]) if self.rules else plain
+            return Release(lines, ranges, size, self.digest, unmasked=rules)
         keyed = None if self.capped else keyed_digest(self._asker.shared.digest_key, self.bytes.snapshot.digest)
-        return replace(plain, masked=self.rules[:RANGES], keyed_digest=keyed)
+        return Release(lines, ranges, size, None, keyed, rules)
 
     def confirm(self, now: os.stat_result) -> None:
         """Given the file's status after reading: if it moved, the bytes must still be there, as after an append."""
@@ -106,15 +113,16 @@ class Content:
     def distrust(self) -> None:
         """The file changed, whatever its times say."""
         if known := self._asker.shared.files.get(self._key):
-            self._remember(known._replace(stamp=None))
+            self._remember(replace(known, stamp=None))
 
     def _masks(self, start: int, end: int) -> list[Mask]:
         return [(each.start, each.end, marker(each.rule)) for each in self.findings(start, end)]
 
-    def _snapshot(self, extent: int, encoding: Encoding, binary: bool, afresh: bool) -> Remembered:
-        read, deadline = self._read, self._asker.deadline
+    def _snapshot(
+        self, old: Remembered | None, read: Read, extent: int, encoding: Encoding, *, binary: bool, afresh: bool
+    ) -> Remembered:
+        deadline = self._asker.deadline
         stamp: Stamp | None = stamp_of(self._node.stat)
-        old = self._asker.shared.files.get(self._key)
         # A small file is compared with its snapshot every time. A large one is, unless its times vouch for it.
         if old and old.stamp == stamp and extent > _ALWAYS_CHECKED and not afresh:
             intact = len(old.snapshot.blocks)
@@ -122,15 +130,15 @@ class Content:
             stamp = stamp if extent > _ALWAYS_CHECKED and self._node.times_vouch() else None
             intact = old.snapshot.intact(read, extent, deadline) if old else 0
         if old and old.snapshot.extent == extent and intact == len(old.snapshot.blocks) and (binary or not old.binary):
-            return old if old.stamp == stamp else self._remember(old._replace(stamp=stamp))
+            return old if old.stamp == stamp else self._remember(replace(old, stamp=stamp))
         head = read(0, min(extent, HEAD_BYTES))
         encoding = encoding.unless_bom(head)
         if (is_binary := encoding.is_binary(head)) and not binary:
             raise not_text(head)
         grown = old if old and old.snapshot.extent <= extent and 0 < len(old.snapshot.blocks) - 1 <= intact else None
-        taken = snapshot.take(read, extent, encoding, grown and grown.snapshot, deadline)
+        taken = snapshot.take(read, extent, encoding, grown.snapshot if grown else None, deadline)
         scanned = unaffected(grown.scanned, grown.snapshot.blocks[-1].start) if grown else ()
-        new = Remembered(taken, is_binary, stamp, grown and grown.detection, scanned)
+        new = Remembered(taken, is_binary, stamp, grown.detection if grown else None, scanned)
         if taken.extent < extent:
             self._remember(new)  # Time ran out. The next try goes on from here.
             deadline.check()
@@ -142,7 +150,7 @@ class Content:
         try:
             found = self._scan.complete(done)
         except Changed:
-            known = known._replace(stamp=None)
+            known = replace(known, stamp=None)
             raise
         finally:
             self._remember(Remembered(known.snapshot, known.binary, known.stamp, detection, done, found))

@@ -1,7 +1,8 @@
 """What all of a gateway's requests share. Nothing here can change an answer: it only spares work."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gatewayd.access.known_values import KnownValues
 from gatewayd.cache import Cache
@@ -16,7 +17,7 @@ Stamp = tuple[int, int, int]
 """A file's size, mtime and ctime."""
 
 
-class Remembered(NamedTuple):
+class Remembered(Struct, frozen=True, gc=False):
     """What is known of a file that was read lately. It holds no content but the credentials that may recur."""
 
     snapshot: Snapshot

@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from stat import S_ISDIR, S_ISLNK, S_ISREG
 from typing import Self, TypeVar
 
+from msgspec import Struct
+
 from gatewayd import limits
 from gatewayd.access.asker import Asker, Attempt
 from gatewayd.access.authorize import Action, Grant, authorize, by_rules, forbidden, outside
@@ -25,21 +27,18 @@ T = TypeVar("T")
 ATTEMPTS = 4
 
 
-class Target:
+class Target(Struct, eq=False):
     """What a path led to, with every guard's consent. Use it in a `with`, and release nothing before that ends.
 
     Leaving the block confirms that the file is still where it was judged to be, and raises `Changed` if not.
     """
 
-    __slots__ = ("_asker", "_content", "found", "grant", "spellings", "text")
-
-    def __init__(self, asker: Asker, text: str, found: Node | Nowhere, grant: Grant, spellings: Sequence[str]) -> None:
-        self._asker = asker
-        self._content: Content | None = None
-        self.text = text
-        self.found = found
-        self.grant = grant
-        self.spellings = spellings
+    _asker: Asker
+    text: str
+    found: Node | Nowhere
+    grant: Grant
+    spellings: Sequence[str]
+    _content: Content | None = None
 
     def __enter__(self) -> Self:
         return self

@@ -21,6 +21,7 @@ from gatewayd.policy import globs
 
 T = TypeVar("T")
 
+_READ = Action.READ
 _NOTED = 16
 """How many of the entries that were passed over are remembered."""
 
@@ -189,8 +190,8 @@ class Walk:
                 noted.append(self._authorize(path).shown + "/" * is_folder)
 
     def _authorize(self, path: str) -> Grant:
-        spellings = [spelling + path[self._start :] for spelling in self._other_spellings]
-        return authorize(self._asker, Action.READ, [*spellings, path], path)
+        others = self._other_spellings and [spelling + path[self._start :] for spelling in self._other_spellings]
+        return authorize(self._asker, _READ, [*others, path], path)
 
     def _judge(self, path: str, is_folder: bool) -> tuple[Grant | None, bool]:
         """The grant, and whether nothing beneath is readable: an exception may spare a file in a denied folder."""

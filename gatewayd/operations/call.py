@@ -39,9 +39,9 @@ class Call(Asker):
     def check_ids(self, attempt: Attempt) -> None:
         origin = self.origin
         ids = (origin.session, attempt.call_id or "", origin.on_behalf_of, origin.client)
-        for name, text in zip(("session", "call_id", "on_behalf_of", "client"), ids, strict=True):
-            if len(text) > limits.ID_CHARS:
-                raise invalid(f"The {name} is longer than {limits.ID_CHARS} characters.")
+        if len(longest := max(ids, key=len)) > limits.ID_CHARS:
+            name = ("session", "call_id", "on_behalf_of", "client")[ids.index(longest)]
+            raise invalid(f"The {name} is longer than {limits.ID_CHARS} characters.")
 
     def refuse(self, attempt: Attempt, refusal: Refused, then: Callable[[], None] | None = None) -> Pending[Never]:
         # Not the exception itself, whose traceback would keep all that the request has read until it is collected.

@@ -3,14 +3,16 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import nullcontext
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gatewayd import limits
 from gatewayd.access.asker import Attempt, Release
+from gatewayd.access.content import Content
 from gatewayd.access.target import Target, with_target
 from gatewayd.access.walk import Visit, Walk, glob_filter
 from gatewayd.errors import Reason, Refused, invalid
+from gatewayd.fs.node import Node
 from gatewayd.model import requests
 from gatewayd.model.events import Access
 from gatewayd.model.results import GrepResult
@@ -43,7 +45,7 @@ def grep(call: Call, attempt: Attempt, request: requests.Grep) -> Pending[GrepRe
     return pending
 
 
-class _Searched(NamedTuple):
+class _Searched(Struct, frozen=True):
     """It counts only once the file has been confirmed."""
 
     path: str
@@ -72,7 +74,8 @@ class _Grep:
         if top.existing(folder=True).is_folder:
             after = self._walk(top)
         else:
-            self._add(self._search_file(top, self._after_line + 1, alone=True))
+            if searched := self._search_file(top, self._after_line + 1, alone=True):
+                self._add(searched)
             after = None
         reply.finish()
         after = self._explain_the_end(after)
@@ -113,13 +116,15 @@ class _Grep:
         deadline, path = self._call.deadline, visit.grant.shown
         first = self._after_line + 1 if path == self._after_path else 1
 
-        def use(target: Target) -> _Searched:
-            large = target.existing(advise=False).stat.st_size > _LARGE_BYTES
-            with deadline.shortened(seconds / max(seconds, deadline.remaining())) if large else nullcontext():
-                return self._search_file(target, first, alone=False)
+        def use(target: Target) -> _Searched | None:
+            if isinstance(target.found, Node) and target.found.stat.st_size > _LARGE_BYTES:
+                with deadline.shortened(seconds / max(seconds, deadline.remaining())):
+                    return self._search_file(target, first, alone=False)
+            return self._search_file(target, first, alone=False)
 
         try:
-            self._add(visit.with_target(self._call, use))
+            if searched := visit.with_target(self._call, use):
+                self._add(searched)
         except Refused as refusal:
             deadline.check()
             if refusal.reason is Reason.HARD_LINK:
@@ -129,9 +134,15 @@ class _Grep:
             elif refusal.reason in (Reason.INTERNAL, Reason.CHANGED) or refusal.rule == "file-permissions":
                 self._passed_over["failed"].append(path)
 
-    def _search_file(self, target: Target, first: int, *, alone: bool) -> _Searched:
-        content, path = target.content(self._search.encoding, advise=alone), target.grant.shown
-        document = content.document()
+    def _search_file(self, target: Target, first: int, *, alone: bool) -> _Searched | None:
+        """None if there is nothing to say of it."""
+        content = target.content(self._search.encoding, advise=alone)
+        if (text := content.as_stored()) is not None and not self._pattern.may_match(text):
+            return None
+        return self._search_content(target, content, first, alone=alone)
+
+    def _search_content(self, target: Target, content: Content, first: int, *, alone: bool) -> _Searched:
+        document, path = content.document(), target.grant.shown
         rows, matching, crowded = self._rows(document, path, first, alone=alone)
         if not rows:
             return _Searched(path, None, content.capped, document.lossy)

@@ -3,7 +3,8 @@
 import threading
 from collections import OrderedDict
 from hashlib import blake2b
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gatewayd import limits
 
@@ -16,7 +17,7 @@ Stretch = tuple[tuple[int, int], tuple[int, int]]
 _STRETCHES = 32
 
 
-class Observation(NamedTuple):
+class Observation(Struct, frozen=True, gc=False):
     digest: str | None
     """The version that an edit may rely on."""
     whole: str | None
@@ -46,7 +47,7 @@ class Observations:
         key, everything = _short(session) + _short(path), ((1, 1), (lines + 1, 1))
         with self._lock:
             old = self._seen.get(key, _NOTHING)
-            stretches = _joined(shown, old.stretches if old.partial == digest else ())
+            stretches = _joined(shown, old.stretches) if old.partial == digest else (shown,) * (shown[0] < shown[1])
             if old.whole == digest or not lines or stretches == (everything,):
                 self._put(key, Observation(digest, digest))
             else:

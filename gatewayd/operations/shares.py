@@ -6,7 +6,6 @@ share, so that the whole process is bounded and yet nobody can be starved.
 
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from queue import Empty, SimpleQueue
 from time import monotonic
 
@@ -62,11 +61,12 @@ class Turn:
         self.taken: list[SimpleQueue[None]] = []
 
     def take(self, tokens: SimpleQueue[None], seconds: float) -> bool:
-        with suppress(Empty):
+        try:
             tokens.get(seconds > 0, seconds)
-            self.taken.append(tokens)
-            return True
-        return False
+        except Empty:
+            return False
+        self.taken.append(tokens)
+        return True
 
     def end(self) -> None:
         while self.taken:

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from gatewayd import limits
 from gatewayd.deadline import Deadline
 from gatewayd.secrets.finding import Finding, merged
@@ -56,20 +58,15 @@ def unaffected(stretches: Sequence[Stretch], offset: int) -> list[Stretch]:
     return list(stretches[: max(0, offset - limits.SCAN_MARGIN_BYTES) // STRETCH])
 
 
-class Scan:
-    """One request's look at `size` bytes, which `read` gives by offset and length."""
+class Scan(Struct):
+    """One request's look at so many bytes, which it can read by offset and length."""
 
-    __slots__ = ("_deadline", "_detection", "_latest", "_read", "_scanner", "_size")
-
-    def __init__(
-        self, scanner: Scanner, detection: Detection, read: Callable[[int, int], bytes], size: int, deadline: Deadline
-    ) -> None:
-        self._scanner = scanner
-        self._detection = detection
-        self._read = read
-        self._size = size
-        self._deadline = deadline
-        self._latest: tuple[int, Sequence[Finding]] = (-1, ())
+    _scanner: Scanner
+    _detection: Detection
+    _read: Callable[[int, int], bytes]
+    _size: int
+    _deadline: Deadline
+    _latest: tuple[int, Sequence[Finding]] = (-1, ())
 
     def complete(self, done: list[Stretch]) -> Findings:
         """Go on from the stretches that are `done`, adding to them, so that the progress outlives a deadline."""

@@ -8,10 +8,11 @@ import logging
 import re
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from gatewayd.deadline import Deadline
 from gatewayd.errors import Reason, Refused
@@ -26,6 +27,7 @@ from gatewayd.secrets.values import Values
 log = logging.getLogger("gatewayd")
 
 _TEXT_SECONDS = 10.0
+_CLEAN_TEXTS, _CLEAN_TEXT_CHARS = 8192, 256
 _BASE64_DEPTH = 2
 # Kingfisher gets a piece at a time, which bounds its memory.
 _PIECE_BYTES = 64 * 1024
@@ -37,13 +39,17 @@ _HIDDEN_ALREADY = re.compile(rb"GWMASK[A-Za-z0-9]*|\[masked:[^\]]*\]")
 _PLAIN_PATH = re.compile(r"(?:(?:(?:[A-Z]?[a-z]{2,15}+){1,4}+|[A-Z]{1,12}+|[a-z])?+\d{0,8}+(?:[/._*-]|\Z))*+")
 
 
-@dataclass(frozen=True, slots=True)
-class Detection:
+class Detection(Struct, frozen=True, dict=True):
     """What a scan looks for, besides shapes. Equal values give equal answers."""
 
     by_name: bool = True
     patterns: OwnPatterns | None = None
     known: Values | None = None
+
+    @cached_property
+    def clean_texts(self) -> set[str]:
+        """Short texts in which it has lately found nothing. Each request repeats a session's id, and most a path."""
+        return set()
 
 
 class _Rules(NamedTuple):
@@ -94,6 +100,16 @@ class Scanner:
 
     def mask_text(self, text: str, detection: Detection) -> str:
         """A caller's text, made fit for the log."""
+        if text in (clean := detection.clean_texts):
+            return text
+        masked = self._mask_text(text, detection)
+        if masked == text and len(text) <= _CLEAN_TEXT_CHARS:
+            if len(clean) >= _CLEAN_TEXTS:
+                clean.clear()
+            clean.add(text)
+        return masked
+
+    def _mask_text(self, text: str, detection: Detection) -> str:
         if _PLAIN_PATH.fullmatch(text) and not _find_own(detection, text.encode()):
             return text
         data = text.encode(errors="backslashreplace")

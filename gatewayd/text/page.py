@@ -3,10 +3,8 @@
 import threading
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
 from functools import lru_cache
 from itertools import accumulate
-from typing import NamedTuple
 
 import msgspec
 import stringzilla
@@ -21,7 +19,7 @@ _LARGE = 256 * 1024
 _large_pages = threading.Lock()
 
 
-class Span(NamedTuple):
+class Span(msgspec.Struct, frozen=True):
     """The lines to show, from a column of the first, in at most `cap` bytes and `max_lines` lines."""
 
     first: int
@@ -56,7 +54,7 @@ def without_cr(text: bytes) -> bytes:
 def window(document: Document, span: Span) -> Page:
     """As many whole lines as fit, or else as much of the first as does."""
     if (beyond := span.first + span.max_lines) <= span.last:
-        page = window(document, span._replace(last=beyond - 1))
+        page = window(document, msgspec.structs.replace(span, last=beyond - 1))
         page.next_line = page.next_line or beyond
         return page
     pieces = []
@@ -66,12 +64,14 @@ def window(document: Document, span: Span) -> Page:
         size += len(pieces[-1])
         if size > span.cap:
             break
-    with _large_pages if size > _LARGE else nullcontext():
+    if size <= _LARGE:
         return _page(b"".join(pieces), span) if size else Page()
+    with _large_pages:
+        return _page(b"".join(pieces), span)
 
 
 def _page(text: bytes, span: Span) -> Page:
-    first, last, column, cap, numbered, _ = span
+    first, last, column, cap, numbered, _ = msgspec.structs.astuple(span)
     size = len(text)
     count = last - first + 1
     if size + count * gutter_bytes(last, numbered) <= cap:

@@ -5,6 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import stringzilla
+from msgspec.structs import astuple
 
 from gatewayd.limits import KIB, MIB
 from gatewayd.text.decode import whole_utf8
@@ -73,7 +74,7 @@ def _row(line: int, text: bytes, place: int, width: int, passed: int, finished: 
 
 def search(document: Document, pattern: Pattern, span: Span, context: int, max_matches: int) -> Page:
     """Matching lines and their context, as many as fit."""
-    first, last, column, cap, numbered, max_lines = span
+    first, last, column, cap, numbered, max_lines = astuple(span)
     width = min(EXCERPT, cap - gutter_bytes(last, numbered) - 1)
     found = find_rows(document, pattern, first, last, column, width)
     hits: dict[int, Row] = {}

@@ -60,6 +60,10 @@ class Snapshot(Struct, frozen=True, gc=False):
     _before_last: "hashlib._Hash | None"
     """The hash of all blocks but the last, from which a longer snapshot goes on."""
 
+    def is_of(self, whole: bytes | None) -> bool:
+        """Whether these are its bytes. It tells only for a file of one block."""
+        return whole is not None and len(self.blocks) == 1 and _fingerprint(whole) == self.blocks[0].fingerprint
+
     def intact(self, read: Read, size: int, deadline: Deadline) -> int:
         """How many leading blocks a file of this size still has."""
         for number, block in enumerate(self.blocks):
@@ -119,15 +123,18 @@ def _describe(raw: bytes, encoding: Encoding, last: Block | None) -> Block:
 class Bytes:
     """A snapshot's bytes, from the open file. Raises `Changed` if the file no longer has them."""
 
-    __slots__ = ("_read", "_recent", "snapshot")
+    __slots__ = ("_read", "_recent", "snapshot", "whole")
 
-    def __init__(self, snapshot: Snapshot, read: Read, *, checked: bool = False) -> None:
-        """With `checked`, `read` serves from memory the very bytes that the snapshot was just compared with."""
+    def __init__(self, snapshot: Snapshot, read: Read, whole: bytes | None = None) -> None:
+        """`whole` is the very bytes that the snapshot was just taken from, or compared with."""
         self.snapshot = snapshot
         self._read = read
-        self._recent = {b.start: read(b.start, b.end - b.start) for b in snapshot.blocks} if checked else {}
+        self.whole = whole
+        self._recent: dict[int, bytes] = {}
 
     def block(self, block: Block) -> bytes:
+        if self.whole is not None:
+            return self.whole[block.start : block.end]
         if (raw := self._recent.get(block.start)) is None:
             raw = self._read(block.start, block.end - block.start)
             if _fingerprint(raw) != block.fingerprint:
@@ -139,5 +146,7 @@ class Bytes:
     def read(self, offset: int, length: int) -> bytes:
         """As much of this stretch as the snapshot has."""
         blocks, end = self.snapshot.blocks, offset + length
+        if self.whole is not None:
+            return self.whole[offset:end]
         covering = blocks[bisect_right(blocks, offset, key=_start) - 1 : bisect_left(blocks, end, key=_start)]
         return b"".join([self.block(block)[max(0, offset - block.start) : end - block.start] for block in covering])
