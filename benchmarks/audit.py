@@ -56,4 +56,4 @@ def million_records(run):
         seconds = time.perf_counter() - started
         assert process.returncode == 0 and right(shown.read_text())
         flags = "".join(f" {each}" for each in arguments if str(each).startswith("--") and each != "--json")
-        yield Row(f"`audit {name}{flags}`, a million records, in {peak:.0f} MiB", seconds, goal, "its goal", 1, "s")
+        yield Row(f"`audit {name}{flags}`, a million records, in {peak:.0f} MiB", seconds, goal=goal, unit="s")

@@ -1,63 +1,18 @@
-"""What history costs a start, against `git clone --no-local`. Usage: python -m benchmarks.history [REPOSITORY]
+"""What git's history costs `gatewayd run`. Each repository has Python's library, then commits to four files each."""
 
-Without a repository it makes one: Python's library, then commits that each change four files.
-"""
-
-import math
 import random
-import resource
 import subprocess
-import sys
-import sysconfig
-import tempfile
-import time
-from pathlib import Path
 
-from gatewayd.deadline import Deadline
-from gatewayd.history import History, Repository
-from gatewayd.secrets.scanner import Detection, Scanner
-from gatewayd.secrets.standins import StandIns
+from benchmarks import inputs
+from benchmarks.rig import PROGRAM, Row, in_turns, output
 
-COMMITS = 500
 GIT = ["git", "-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.org"]
 
 
-class ScannerRules:
-    """The real scanner, and one denied name."""
-
-    fingerprint = "benchmark"
-    stand_ins = StandIns(b"benchmark")
-
-    def __init__(self):
-        self._scanner = Scanner(None)
-        self._scanner.load()
-
-    def findings(self, path, data):
-        return self._scanner.scan(data, Detection(), Deadline(math.inf))
-
-    def denies(self, path):
-        return path.endswith(".env")
-
-    def protects(self, path):
-        return False
-
-    def cap(self, path):
-        return 1 << 32
-
-    def scan_key(self, path):
-        return None
-
-    def held(self, path):
-        return {}
-
-    def own_names(self):
-        return []
-
-
-def make_repository(top, commits):
-    library = Path(sysconfig.get_path("stdlib"))
-    paths = sorted(path for path in library.rglob("*.py") if "site-packages" not in path.parts)
-    files = {str(path.relative_to(library)).encode(): path.read_bytes() for path in paths}
+def make_repository(top, most_files, commits):
+    """Returns how many files it has."""
+    paths = sorted(path for path in inputs.STDLIB.rglob("*.py") if "site-packages" not in path.parts)[:most_files]
+    files = {str(path.relative_to(inputs.STDLIB)).encode(): path.read_bytes() for path in paths}
     rng = random.Random(1)
     subprocess.run([*GIT, "init", "-qb", "main", top], check=True)
     with subprocess.Popen([*GIT, "fast-import", "--quiet"], cwd=top, stdin=subprocess.PIPE) as git:
@@ -69,53 +24,43 @@ def make_repository(top, commits):
                 git.stdin.write(b"M 100644 inline %b\ndata %d\n%b\n" % (name, len(data), data))
     for command in (["repack", "-adfq"], ["reset", "-q", "--hard"]):
         subprocess.run([*GIT, *command], cwd=top, check=True)
+    return len(files)
 
 
-def clone(source, target):
-    subprocess.run([*GIT, "clone", "-q", "--no-local", source, target], check=True)
+def history(run):
+    yield from starts(run, "small", 50, 20, None)
+    yield from starts(run, "large", None, 500, 4)
 
 
-def cost(work):
-    """Seconds on the clock, and of CPU time with that of child processes."""
+def starts(run, name, most_files, commits, goal):
+    count = make_repository(top := run.top / f"history-{name}", most_files, commits)
+    size = f"{count:,} files and {commits} commits"
+    without = run.policy(f"no-history-{name}", workspace=str(top), sandbox={"history": 0})
+    inputs.settle()
 
-    def now():
-        children = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return time.perf_counter(), time.process_time() + children.ru_utime + children.ru_stime
+    def inside(state, *command, flags=()):
+        state = run.top / f"history-{name}-{state}"
+        return output(PROGRAM, "run", "--quiet", "--state-dir", state, *flags, "--", *command, cwd=top)
 
-    before = now()
-    work()
-    return [end - start for start, end in zip(before, now(), strict=True)]
+    def length(git):
+        return int(git("git", "rev-list", "--count", "HEAD"))
 
+    def outside(*command):
+        return output(*command, cwd=top)
 
-def main(root):
-    top, git_dir, rules = root / "top", root / "own/.git", ScannerRules()
-    if len(sys.argv) > 1:
-        clone(sys.argv[1], top)
-    else:
-        make_repository(top, COMMITS)
-
-    def run(*inside):
-        with History(Repository.find(top), git_dir, root / "trusted", rules, depth=COMMITS) as history:
-            given = history.prepare()
-            assert given.tips, given.why_not
-            if inside:
-                subprocess.run([*GIT, "--git-dir", git_dir, *inside], cwd=top, check=True)
-            home = history.bring_home()
-            assert len(home.arrived) == bool(inside) and not home.attention, home
-
-    rows = {
-        "git clone --no-local": lambda: clone(top, root / "clone"),
-        "the first start": run,
-        "a start and an end with nothing new": run,
-        "a start, a commit and its way home": lambda: run("commit", "-q", "--allow-empty", "-m", "inside"),
-        "the start after that": run,
-    }
-    print("| | ms | CPU ms |\n|---|---|---|")
-    for name, work in rows.items():
-        clock, cpu = cost(work)
-        print(f"| {name} | {1000 * clock:,.0f} | {1000 * cpu:,.0f} |")
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory(prefix="gatewayd-history-") as folder:
-        main(Path(folder))
+    times = in_turns(
+        3,
+        lambda n: length(lambda *command: inside(n, *command)),
+        lambda n: outside("git", "clone", "-q", "--no-local", ".", run.top / f"clone-{name}-{n}"),
+        check=lambda _, given, __: given == commits,
+    )
+    yield Row(f"`run` on {size}: the first start", *times, "`git clone --no-local`", goal)
+    later, committing, bare = in_turns(
+        5,
+        lambda _: inside(0, "true"),
+        lambda _: inside(0, *GIT, "commit", "-q", "--allow-empty", "-m", "inside"),
+        lambda _: inside("bare", "true", flags=("--policy", without)),
+        check=lambda n, *_: length(outside) == commits + n + 1,
+    )
+    yield Row(f"`run` on {size}: a later start", later, bare, "no history")
+    yield Row(f"`run` on {size}: a commit, brought home", committing, bare, "no history")

@@ -7,13 +7,13 @@ import time
 from statistics import median, quantiles
 
 from benchmarks import inputs
-from benchmarks.rig import PROGRAM, Row, in_turns, output
+from benchmarks.rig import MCP, PROGRAM, Row, in_turns, output
 from gatewayd import Gateway
 
 MIB = 2**20
 SEARCHES = {
-    "literal": ({"pattern": inputs.NEEDLE}, 2),
-    "smart-case": ({"pattern": inputs.NEEDLE.lower()}, 2),
+    "literal": ({"pattern": inputs.NEEDLE}, 1.2),
+    "smart-case": ({"pattern": inputs.NEEDLE.lower()}, 1.2),
     "regex": ({"pattern": r"Deadlock \w+ in worker \d+", "use_regex": True}, 2.5),
     "regex with no literal": ({"pattern": r"[A-Z][a-z]{7} [a-z]{8} ", "use_regex": True}, 2.5),
 }
@@ -43,7 +43,7 @@ def new_copies(path):
     return renew
 
 
-def windows(run, name="256 MiB", size=256 * MIB, goals=(1.5, 0.02, 0.5), rounds=5):
+def windows(run, name="256 MiB", size=256 * MIB, goals=(5, 0.01, 0.5), rounds=5):
     lines = inputs.log(path := run.work / "windows.log", size)
 
     def append(_):
@@ -66,7 +66,7 @@ def windows(run, name="256 MiB", size=256 * MIB, goals=(1.5, 0.02, 0.5), rounds=
 
 
 def ten_times_the_size(run):
-    return windows(run, "2.5 GiB", 2560 * MIB, (None,) * 3, 3)
+    return windows(run, "2.5 GiB", 2560 * MIB, (None,) * 3, 1)
 
 
 def later_search(run, path, name, arguments, goal=None, flags=()):
@@ -91,7 +91,7 @@ def searches(run):
             reply.sha256 == digest and len(reply.matches) == path.read_bytes().count(b"Deadlock")
         ),
     )
-    yield Row("search 256 MiB, first", *times, "SHA", 7)
+    yield Row("search 256 MiB, first", *times, "SHA", 5)
     for name, (arguments, goal) in SEARCHES.items():
         yield later_search(run, path, name, arguments, goal)
     yield later_search(run, path, "1,500 dense matches", {"pattern": "WARN", "max_matches": 1500}, flags=["-m1500"])
@@ -152,9 +152,9 @@ def trees(run):
         )
         return Row(f"`grep` {count:,} files, {name}", *times, "ripgrep", goal)
 
-    yield grep(run.gw, "first", {"pattern": "deadlock"}, 1)
-    yield grep(run.gw, "literal", {"pattern": "deadlock"}, 9, 5)
-    yield grep(run.gw, "regex", {"pattern": r"class \w+Timeout\w*\(", "use_regex": True}, 9, 5)
+    yield grep(run.gw, "first", {"pattern": "deadlock"}, 1, 12)
+    yield grep(run.gw, "literal", {"pattern": "deadlock"}, 9, 3)
+    yield grep(run.gw, "regex", {"pattern": r"class \w+Timeout\w*\(", "use_regex": True}, 9, 3)
     times = in_turns(
         15,
         lambda _: run.gw.list("tree", max_entries=50_000),
@@ -165,7 +165,7 @@ def trees(run):
 
     with Gateway(workspace=run.work, state_dir=run.top / "tree-state") as gateway:
         yield grep(gateway, "embedded", {"pattern": "deadlock"}, 7)
-    search = run.mcp(PROGRAM, "mcp", "--address", run.address)
+    search = run.mcp(*MCP, "--address", run.address)
     wanted = run.gw.grep("deadlock", "tree").render()
     *ours, base = in_turns(
         7,

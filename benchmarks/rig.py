@@ -14,37 +14,39 @@ from typing import NamedTuple
 from gatewayd import Client
 
 PROGRAM = str(Path(sys.executable).with_name("gatewayd"))
+MCP = PROGRAM, "mcp", "--max-output-bytes", "204800"
+"""With room for a whole file of 100 KiB, which is what its peer sends."""
 
 
 class Row(NamedTuple):
     work: str
     ours: float
-    base: float
-    against: str
+    base: float | None = None
+    against: str = ""
     goal: float | None = None
+    """For the ratio, or for `ours` if there is no baseline."""
     unit: str = "ms"
 
     @property
     def ratio(self):
-        return self.ours / self.base
+        return self.ours / (self.base or 1)
 
-    @property
-    def met(self):
+    def verdict(self):
         """A rate should be high, and anything else low."""
-        return self.goal is None or (self.ratio >= self.goal if self.unit == "/s" else self.ratio <= self.goal)
+        met = self.ratio >= self.goal if self.unit == "/s" else self.ratio <= self.goal
+        return f"{'met' if met else 'MISSED':6} {self.ratio:7.3g}, goal {self.goal:<5g} {self.work}"
 
     def __str__(self):
-        ours, base = (f"{value:,.0f}" if value >= 100 else f"{value:.3g}" for value in (self.ours, self.base))
-        goal = (
-            ""
-            if self.goal is None
-            else f"{'≥ ' * (self.unit == '/s')}{self.goal:g}{'' if self.met else ', **missed**'}"
+        base, ratio = (
+            (self._shown(self.base), f"{self.ratio:.{3 if self.ratio > 1 else 2}g}") if self.base else ("", "")
         )
-        ratio = f"{self.ratio:.{3 if self.ratio > 1 else 2}g}"
-        return f"| {self.work} | {ours} {self.unit} | {self.against} | {base} {self.unit} | {ratio} | {goal} |"
+        return f"| {self.work} | {self._shown(self.ours)} | {self.against} | {base} | {ratio} |"
+
+    def _shown(self, value):
+        return f"{value:,.0f} {self.unit}" if value >= 100 else f"{value:.3g} {self.unit}"
 
 
-HEADER = "| work | gatewayd | against | which takes | ratio | goal |\n|---|--:|---|--:|--:|---|"
+HEADER = "| work | gatewayd | against | which takes | ratio |\n|---|--:|---|--:|--:|"
 
 
 def in_turns(rounds, *works, check=None, before=None):
@@ -109,7 +111,7 @@ class Rig(ExitStack):
         return process
 
     def mcp(self, *command):
-        """A function that calls a tool of a stdio server and returns its text."""
+        """A function that calls a tool of a stdio server, its `server`, and returns its text or Base64."""
         server = self.spawn(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
         def send(method, params, **numbered):
@@ -119,12 +121,14 @@ class Rig(ExitStack):
             server.stdin.flush()
             return json.loads(server.stdout.readline())["result"] if numbered else None
 
-        send(
-            "initialize",
-            {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "b", "version": "1"}},
-            id=0,
-        )
+        client = {"name": "benchmark", "version": "1"}
+        send("initialize", {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}, id=0)
         send("notifications/initialized", {})
-        return lambda tool, **arguments: send("tools/call", {"name": tool, "arguments": arguments}, id=1)["content"][0][
-            "text"
-        ]
+        assert send("tools/list", {}, id=1)["tools"]
+
+        def call(tool, **arguments):
+            last = send("tools/call", {"name": tool, "arguments": arguments}, id=2)["content"][-1]
+            return last.get("text") or last["data"]
+
+        call.server = server
+        return call

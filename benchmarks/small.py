@@ -6,7 +6,7 @@ import sys
 from statistics import median
 
 from benchmarks import inputs
-from benchmarks.rig import PROGRAM, Row, in_turns, output
+from benchmarks.rig import MCP, PROGRAM, Row, in_turns, output
 from gatewayd import Gateway
 
 KIB = 1024
@@ -123,10 +123,11 @@ def embedded(run):
 
 
 def mcp(run):
-    ours = run.mcp(PROGRAM, "mcp", "--workspace", run.work, "--state-dir", run.top / "mcp-state")
-    relayed = run.mcp(PROGRAM, "mcp", "--address", run.address)
+    alone = *MCP, "--workspace", run.work, "--state-dir", run.top / "mcp-state"
+    ours = run.mcp(*alone)
+    relayed = run.mcp(*MCP, "--address", run.address)
     theirs = run.mcp("mcp-server-filesystem", run.work)
-    for size, goal in ((4, 2.5), (100, 1)):
+    for size, goal in ((4, 1.2), (100, 0.75)):
         files = inputs.slices(run.work / f"mcp{size}", 400, size * KIB, 9)
         run.gw.read_many([{"path": path, "limit": 1} for path, _ in files[:256]])
         for name, tool, target in (
@@ -141,6 +142,12 @@ def mcp(run):
                 check=lambda n, a, b, files=files: b.encode() == files[n][1] and f"{b.count(chr(10))}\t" in a,
             )
             yield Row(f"MCP `read_file` {size} KiB, {name}", *times, "MCP filesystem server", target)
+
+    def start(*command):
+        run.mcp(*command).server.kill()  # Or it would go on loading while the other is timed.
+
+    starts = (lambda _, command=command: start(*command) for command in (alone, ("mcp-server-filesystem", run.work)))
+    yield Row("MCP start to `tools/list`", *in_turns(10, *starts, check=lambda *_: True), "MCP filesystem server", 2)
 
 
 def commands(run):
