@@ -4,6 +4,7 @@ import os
 import signal
 import sqlite3
 import subprocess
+import time
 from resource import RLIM_INFINITY, RLIMIT_FSIZE, prlimit
 
 import pytest
@@ -131,6 +132,35 @@ def test_a_large_masked_log_can_be_appended_to_from_both_sides(project):
     assert text(project, "app.log") == before + "one\ntwo\nthree\n"
     until(lambda: shell("tail -n 3 app.log").split() == ["one", "two", "three"])
     assert not leaked(shell("head -n 1 app.log"))
+
+
+def test_no_append_is_lost_while_both_sides_keep_appending(project):
+    shell = project.shell()
+    shell("(for n in $(seq 300); do echo inside $n >> app.log || echo failed >> /tmp/f; done; touch done) &")
+    with (project.work / "app.log").open("a", buffering=1) as log:
+        count = 0
+        while not (project.work / "done").exists():
+            log.write(f"outside {(count := count + 1)}\n")
+            time.sleep(0.0002)
+    lines = text(project, "app.log").splitlines()
+    assert lines[0] == f"sent {KNOWN}" and len(set(lines)) == len(lines) == 1 + 300 + count
+
+
+def test_a_large_file_that_was_clean_is_scanned_again_for_a_new_known_value(host):
+    host.put("large", rows(150_000) + KNOWN)
+    assert [host.inside("tail -c 24 large").stdout for _ in range(2)] == [KNOWN] * 2
+    assert len(host.records(operation="read", sha256=sha(rows(150_000) + KNOWN))) == 2
+    host.put(".env", f"API_TOKEN={KNOWN}\n")
+    assert host.inside("tail -c 24 large").stdout.startswith("GWMASK")
+
+
+def test_what_came_from_outside_is_recorded_although_the_sandbox_wrote_last(host):
+    shell = host.shell()
+    shell("echo one > f; dd iflag=nocache count=0 if=f; cat f")
+    host.put("f", "from outside\n")
+    until(lambda: shell("stat -c %s f") == "13")
+    assert shell("echo two >> f; cat f") == "from outside\ntwo"
+    assert host.records(operation="read", sha256=sha("from outside\ntwo\n"))
 
 
 def test_files_that_cannot_be_masked_are_refused(host):

@@ -18,6 +18,8 @@ from gatewayd.secrets.findings import findings_in
 from gatewayd.secrets.restore import Held, holdings
 from gatewayd.secrets.standins import StandIns
 from gatewayd.text.decode import HEAD_BYTES, UTF8
+from gatewayd.view.clean import masking_fingerprint
+from gatewayd.view.masked import is_binary
 from gatewayd.view.inodes import Side
 from gatewayd.view.names import Names, Ruling
 from gatewayd.view.originals import Originals
@@ -29,8 +31,7 @@ class HistoryRules:
     def __init__(self, names: Names, key: bytes, originals: Originals, own: Path) -> None:
         self._names, self._asker, self._originals, self._own = names, names.asker, originals, own
         self.stand_ins = StandIns(key)
-        known = self._asker.detection.known
-        parts = __version__, self._asker.policy.fingerprint, self._asker.obeyed, sorted(known.items() if known else ())
+        parts = masking_fingerprint(self._asker), self._asker.obeyed
         self.fingerprint = hashlib.blake2b(repr(parts).encode(), key=key, digest_size=16).hexdigest()
 
     def denies(self, path: str) -> bool:
@@ -54,7 +55,7 @@ class HistoryRules:
         grant = self._ruling(path).grant or Grant(asker.policy.verdict(self._absolute(path)))
         if grant.content == "allow":
             return ()
-        binary = UTF8.unless_bom(data).is_binary(data[:HEAD_BYTES])
+        binary = is_binary(data)
         found = findings_in(data, asker.shared.scanner, detection_for(asker, grant, binary=binary), asker.deadline)
         if found and (binary or grant.content == "deny"):
             raise holds_credential()

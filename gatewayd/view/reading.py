@@ -2,6 +2,7 @@
 
 import errno
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from gatewayd import limits
@@ -17,11 +18,11 @@ from gatewayd.fs.node import Node
 from gatewayd.secrets.restore import Span
 from gatewayd.text.decode import UTF8
 from gatewayd.text.snapshot import Bytes, Snapshot, take
+from gatewayd.access.target import Target
+from gatewayd.view.clean import CleanFiles
 from gatewayd.view.inodes import Inode
 from gatewayd.view.tree import Tree
 from gatewayd.view.versions import Version, Versions, overlaid
-
-_WRITTEN = "what the sandbox wrote"
 
 
 class _Released(NamedTuple):
@@ -38,12 +39,22 @@ class _Released(NamedTuple):
 
 
 class Reading:
-    def __init__(self, tree: Tree, versions: Versions, audit: AuditWriter) -> None:
-        self._tree, self._versions, self._audit = tree, versions, audit
+    def __init__(self, tree: Tree, versions: Versions, audit: AuditWriter, folder: Path) -> None:
+        self._tree, self._versions, self._audit, self._folder = tree, versions, audit, folder
         self.forget()
 
     def forget(self) -> None:
+        """When the policy or the known values have changed."""
         self._released = Cache[_Released](16 * limits.MIB)
+        self._clean = CleanFiles(self._folder / "clean", self._tree.asker)
+
+    def whole(self, inode: Inode, node: Node) -> bytes:
+        """For a private copy. That is read without a record, so it is made through the gate."""
+        if node.stat.st_size > limits.EDIT_BYTES:
+            raise OSError(errno.EFBIG, inode.name)
+        data = self.read(inode, 0, limits.EDIT_BYTES)
+        with self._versions.undisturbed(node):
+            return data
 
     def read(self, inode: Inode, offset: int, size: int) -> bytes:
         with self._tree.pin(inode) as node:
@@ -81,15 +92,32 @@ class Reading:
         version = self._versions.of(node.stat)
         if version and version.written and version.readable:
             return self._written(inode, node, grant, version, offset, size)
-        with self._versions.aside(node), self._versions.content(node, grant) as content:
-            spans = self._versions.hidden_in(content)[1] if content.masked else []
-            released = _Released(stamp_of(node.stat), content.bytes.snapshot, content.end, spans)
-            data = released.piece(content.bytes, offset, size)
-        self._record(
-            inode, node, grant, (released.snapshot.digest, content.end, len(spans)), content.release(content.end)
-        )
+        target, clean = self._versions.target(node, grant), self._clean
+        with self._versions.aside(node), target:
+            released, source, release = self._found_clean(target, node, clean) or self._scanned(target, node)
+            data = released.piece(source, offset, size)
+        if release.sha256 and not release.unmasked:
+            clean.add(released.end, release.sha256, dependency=grant.dependency)
+        self._record(inode, node, grant, (released.snapshot.digest, released.end, len(released.spans)), release)
         self._remember(inode, released, size)
         return data
+
+    def _scanned(self, target: Target, node: Node) -> tuple[_Released, Bytes, Release]:
+        content = target.content(binary=True, advise=False)
+        spans = self._versions.hidden_in(content)[1] if content.masked else []
+        released = _Released(stamp_of(node.stat), content.bytes.snapshot, content.end, spans)
+        return released, content.bytes, content.release(content.end)
+
+    def _found_clean(self, target: Target, node: Node, clean: CleanFiles) -> tuple[_Released, Bytes, Release] | None:
+        size = node.stat.st_size
+        if not clean.may_have(size) or size > target.grant.max_file_bytes:
+            return None
+        target.existing(advise=False)
+        node.open()
+        taken = take(node.read, size, UTF8, None, self._tree.asker.deadline)
+        if not clean.has(taken.digest, dependency=target.grant.dependency):
+            return None
+        return _Released(stamp_of(node.stat), taken, size, ()), Bytes(taken, node.read), Release(bytes=size, sha256=taken.digest)
 
     def _written(self, inode: Inode, node: Node, grant: Grant, version: Version, offset: int, size: int) -> bytes:
         node.open()
@@ -115,7 +143,7 @@ class Reading:
         else:
             release = Release(bytes=end, sha256=digest if end == length else None)
         # Reading back a file that is still being written, as a database is, takes one record and not one a page.
-        self._record(inode, node, grant, _WRITTEN, release)
+        self._record(inode, node, grant, version, release)
         if digest:
             self._remember(inode, released, size)
         return data

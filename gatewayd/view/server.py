@@ -16,6 +16,7 @@ from gatewayd.fs.paths import join
 from gatewayd.view import protocol
 from gatewayd.view.databases import Databases
 from gatewayd.view.inodes import Inode
+from gatewayd.view.entries import Entries
 from gatewayd.view.moves import Moves
 from gatewayd.view.protocol import Op
 from gatewayd.view.reading import Reading
@@ -32,14 +33,11 @@ _CHANGES = {
 
 
 class Server:
-    def __init__(self, tree: Tree, reading: Reading, writing: Writing, moves: Moves, databases: Databases) -> None:
-        self._tree, self._reading, self._writing, self._moves, self._databases = (
-            tree,
-            reading,
-            writing,
-            moves,
-            databases,
-        )
+    def __init__(
+        self, tree: Tree, reading: Reading, writing: Writing, entries: Entries, moves: Moves, databases: Databases
+    ) -> None:
+        self._tree, self._reading, self._writing = tree, reading, writing
+        self._entries, self._moves, self._databases = entries, moves, databases
         self._only_fixed = any(parent == protocol.ROOT and name != ".git" for parent, name in tree.fixed)
         """Whether the mount's root is only a place to bind the views from."""
         self._buffers = threading.local()
@@ -176,20 +174,20 @@ class Server:
     def _make(self, op: Op, parent: Inode, body: bytes) -> bytes:
         layout = protocol.MAKE_IN[op]
         (mode,), (name,) = layout.unpack_from(body), protocol.names(body[layout.size :])
-        return protocol.entry(self._moves.make(parent, name, mode | S_IFDIR if op is Op.MKDIR else mode))
+        return protocol.entry(self._entries.make(parent, name, mode | S_IFDIR if op is Op.MKDIR else mode))
 
     def _symlink(self, parent: Inode, body: bytes) -> bytes:
         first, target, _ = body.split(b"\0")
         (name,) = protocol.names(first + b"\0")
-        return protocol.entry(self._moves.make(parent, name, S_IFLNK, os.fsdecode(target)))
+        return protocol.entry(self._entries.make(parent, name, S_IFLNK, os.fsdecode(target)))
 
     def _link(self, parent: Inode, body: bytes) -> bytes:
         (number,), (name,) = protocol.NUMBER.unpack_from(body), protocol.names(body[protocol.NUMBER.size :])
-        return protocol.entry(self._moves.link(self._beside(parent, number), parent, name))
+        return protocol.entry(self._entries.link(self._beside(parent, number), parent, name))
 
     def _remove(self, is_folder: bool, parent: Inode, body: bytes) -> bytes:
         (name,) = protocol.names(body)
-        self._moves.remove(parent, name, is_folder=is_folder)
+        self._entries.remove(parent, name, is_folder=is_folder)
         return b""
 
     def _rename(self, op: Op, parent: Inode, body: bytes) -> bytes:

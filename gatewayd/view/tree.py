@@ -121,7 +121,7 @@ class Tree:
         elif stat.st_nlink > 1:
             # A change by way of another name is not heard of here.
             seconds = UNWATCHED_SECONDS if grant and grant.dependency else 0
-        if grant and size > grant.max_file_bytes and S_ISREG(mode) and not self.is_new(stat):
+        if grant and self.is_capped(stat, grant):
             size, mode = grant.max_file_bytes, mode & ~0o222
         if self._owner:
             if uid != self._owner[0] and self._owner[0]:
@@ -130,6 +130,9 @@ class Tree:
         # The view is one filesystem, so numbers from several must not meet.
         number = stat.st_ino ^ ((stat.st_dev ^ self._device_number) % 65_521 << 47)
         return Attributes(inode.id, seconds, name_seconds, number, size, mode, uid, gid, stat)
+
+    def is_capped(self, stat: os.stat_result, grant: Grant) -> bool:
+        return stat.st_size > grant.max_file_bytes and S_ISREG(stat.st_mode) and not self.is_new(stat)
 
     def _seconds(self, folder: Inode | None) -> float:
         """A plug-in guard may change its mind without a word."""

@@ -6,6 +6,7 @@ So the tree needs no other lock, the usual request costs no change of thread, an
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from queue import SimpleQueue
 
 from gatewayd import limits
 
@@ -16,7 +17,7 @@ class Turns:
         """Held while the tree is looked at or changed."""
         self._thawed = threading.Condition(self.lock)
         self._freezer: int | None = None
-        self._call = threading.Semaphore(0)
+        self._call = SimpleQueue[None]()
         self._listener: int | None = None
         self._idle = self._threads = 0
         self._serve_one: Callable[[], bool] = bool
@@ -61,7 +62,7 @@ class Turns:
         self._listener = None
         if self._idle:
             self._idle -= 1
-            self._call.release()
+            self._call.put(None)
         elif self._threads < limits.VIEW_THREADS:
             self._threads += 1
             threading.Thread(target=self._work, name="gatewayd-view", daemon=True).start()
@@ -78,4 +79,4 @@ class Turns:
                     self._listener = me
                     continue
                 self._idle += 1
-            self._call.acquire()
+            self._call.get()

@@ -28,10 +28,11 @@ from gatewayd.view.tree import Tree
 
 QUICK_BYTES = 64 * limits.KIB
 """Work on no more than this is done without stepping aside."""
+_UNKNOWN = (-1, 0, 0)
 _STEP = 4 * limits.MIB
 
 
-class Version(Struct):
+class Version(Struct, eq=False):
     stamp: Stamp
     sha: "hashlib._Hash | None"
     spans: Sequence[Span] = ()
@@ -61,6 +62,10 @@ class Versions:
         version = self._known.get((stat.st_dev, stat.st_ino))
         return version if version and version.stamp == stamp_of(stat) else None
 
+    def outdated(self, stat: os.stat_result) -> bool:
+        """Whether the file was known, and has changed outside since."""
+        return self._known.get((stat.st_dev, stat.st_ino)) is not None and self.of(stat) is None
+
     def is_new(self, stat: os.stat_result) -> bool:
         return (version := self.of(stat)) is not None and version.new
 
@@ -68,6 +73,22 @@ class Versions:
         version.stamp = stamp_of(stat)
         self._known.put((stat.st_dev, stat.st_ino), version, min(1 + len(version.spans), limits.WRITTEN_FILES))
         return version
+
+    def wrote(self, node: Node, version: Version, size: int) -> None:
+        """After a change that should have left the file with this size. If it has another, we were not alone."""
+        version.written = True
+        if (now := node.stat_now()).st_size == size:
+            self.put(now, version)
+        else:
+            version.stamp = _UNKNOWN
+
+    def verified(self, node: Node, version: Version) -> bytes:
+        """All of a file, as it is on disk."""
+        data = b"".join(changes.pieces(node))
+        if version.sha and hashlib.sha256(data).digest() != version.sha.digest():
+            self.drop(node.stat)
+            raise Changed
+        return data
 
     def drop(self, stat: os.stat_result) -> None:
         self._known.drop((stat.st_dev, stat.st_ino))
@@ -89,12 +110,19 @@ class Versions:
         return self._tree.turns.aside() if node.stat.st_size > QUICK_BYTES else nullcontext()
 
     @contextmanager
-    def content(self, node: Node, grant: Grant) -> Iterator[Content]:
+    def undisturbed(self, node: Node) -> Iterator[None]:
+        """Around slow work for a change. Raises `Changed` unless the file is then still what and where it was."""
+        with self.aside(node):
+            yield
+        self._tree.turns.wait_to_change()
+        if stamp_of(node.confirm()) != stamp_of(node.stat):
+            raise Changed
+
+    def target(self, node: Node, grant: Grant) -> Target:
         """Through the same open as any read. The node stays the caller's."""
-        if grant.shared_links or not self._tree.links.foreign(node):
+        if node.stat.st_nlink > 1 and (grant.shared_links or not self._tree.links.foreign(node)):
             grant = Grant(grant._replace(hard_links=True))
-        with Target(self._tree.asker, grant.shown, node.again(), grant, ()) as target:
-            yield target.content(binary=True, advise=False)
+        return Target(self._tree.asker, grant.shown, node.again(), grant, ())
 
     def hidden_in(self, content: Content) -> tuple[list[Finding], list[Span]]:
         found: list[Finding] = []
@@ -109,25 +137,22 @@ class Versions:
     def scanned(self, node: Node, grant: Grant) -> Version:
         """The whole file as it would be judged at a path with this grant."""
         version = Version(stamp_of(node.stat), None)
-        with self.aside(node):
+        with self.undisturbed(node):
             if grant.content != "allow":
                 whole = grant._replace(content="allow", max_file_bytes=node.stat.st_size, hard_links=True)
-                with self.content(node, Grant(whole)) as content:
+                with Target(self._tree.asker, grant.shown, node.again(), Grant(whole), ()) as target:
+                    content = target.content(binary=True, advise=False)
                     version.findings, version.spans = self.hidden_in(content)
                     version.rules = content.rules
                     version.readable = not (content.rules and (content.binary or grant.content == "deny"))
             version.sha = hashlib.sha256()
             for piece in changes.pieces(node):
                 version.sha.update(piece)
-        self._tree.turns.wait_to_change()
-        if stamp_of(node.confirm()) != version.stamp:
-            raise Changed
         return version
 
     def before_change(self, node: Node, grant: Grant) -> Version:
         """If this has to scan, it also confirms that the file is still where it was."""
-        version = self.of(node.stat) or self.scanned(node, grant)
-        return version if isinstance(node, Removed) and not version.written else self.put(node.stat, version)
+        return self.of(node.stat) or self.put(node.stat, self.scanned(node, grant))
 
 
 def overlaid(data: bytes, offset: int, spans: Sequence[Span]) -> bytes:

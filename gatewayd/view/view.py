@@ -21,6 +21,8 @@ from gatewayd.view import outside
 from gatewayd.view.databases import Databases
 from gatewayd.view.inodes import Side, Top
 from gatewayd.view.journal import Tally
+from gatewayd.view.entries import Entries
+from gatewayd.view.masked import MaskedFiles
 from gatewayd.view.moves import Moves
 from gatewayd.view.names import Names
 from gatewayd.view.originals import Originals
@@ -68,9 +70,11 @@ class View:
         self._versions = versions = Versions(tree, settings.originals.stand_ins)
         tree.is_new = versions.is_new
         self._databases = databases = Databases(tree)
-        self._reading = reading = Reading(tree, versions, instance.audit)
-        writing = Writing(tree, versions, reading, settings.originals, databases, settings.held_in_history)
-        moves = Moves(tree, versions, writing, settings.originals, databases, settings.on_own_name)
+        self._reading = reading = Reading(tree, versions, instance.audit, settings.folder)
+        masked = MaskedFiles(tree, versions, settings.originals, settings.held_in_history)
+        writing = Writing(tree, versions, reading, masked, databases)
+        entries = Entries(tree, versions, masked, databases, settings.on_own_name)
+        moves = Moves(tree, versions, reading, masked, entries)
 
         workspace, fixed = instance.shared.root(asker.policy.roots.workspace), tree.fixed
         top = Top(workspace, Root(str(settings.own)), settings.read_only)
@@ -84,7 +88,7 @@ class View:
                 top._replace(own=Root(str(settings.git))), settings.git.stat()
             )
             git.side, git.real = Side.OWN, False
-        self.server = Server(tree, reading, writing, moves, databases)
+        self.server = Server(tree, reading, writing, entries, moves, databases)
         self._stopping = threading.Event()
         self._threads = [
             threading.Thread(target=self._repeat, args=(work,), name=f"gatewayd-{name}", daemon=True)
