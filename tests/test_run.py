@@ -115,6 +115,30 @@ def test_what_is_lost_or_left_is_reported_despite_quiet_and_after_a_kill(project
     assert text(project, "conf/settings.py") == SETTINGS and not original.exists()
 
 
+def test_each_further_loss_from_a_file_is_reported_too(project):
+    for name in ("DB_PASSWORD", "ADMIN_PASSWORD"):
+        assert "settings.py no longer" in project.inside(f"sed -i /{name}/d conf/settings.py", "--quiet").stderr
+
+
+def test_stand_ins_are_reported_where_they_stay_and_nowhere_else(project):
+    script = "cp conf/settings.py t; ln t final; rm t; echo abGWMcdef+GWMabcd/ > noise"
+    assert project.inside(script, "--quiet").stderr.endswith("real value: final\n")
+
+
+def test_a_large_file_that_is_saved_in_pieces_keeps_its_values(project):
+    filler = "#" * (5 * 65536 - SETTINGS.index(PASSWORD) - 15) + "\n"
+    project.put("large.py", filler + SETTINGS + filler)
+    project.inside("sed s/8000/9000/ large.py > /tmp/n; dd if=/tmp/n of=large.py bs=64k")
+    assert text(project, "large.py") == filler + SETTINGS.replace("8000", "9000") + filler
+
+
+def test_private_bytecode_goes_when_the_masks_change(host):
+    script = "cat __pycache__/a || true; mkdir -p __pycache__; echo compiled > __pycache__/a"
+    assert [host.inside(script).stdout for _ in range(2)] == ["", "compiled\n"]
+    host.write_policy(secrets={"allow_in": ["a.py"]})
+    assert host.inside(script).stdout == ""
+
+
 def test_what_the_sandbox_wrote_reads_back_as_written(host):
     line = f'password = "{PASSWORD}"; {github_token()}'
     direct = "dd iflag=nocache count=0 status=none if="

@@ -19,6 +19,9 @@ NO_REPLACE, EXCHANGE = 1, 2
 NOW, UNCHANGED = (0, 2**30 - 1), (0, 2**30 - 2)
 """Times as utimensat(2) takes them: seconds and nanoseconds."""
 
+TEMPORARY = ".gatewayd-saving-"
+"""How the name of a file that `put` has not finished begins."""
+
 _libc = ctypes.CDLL(None, use_errno=True)
 _PIECE = 1024 * 1024
 
@@ -123,8 +126,7 @@ def pieces(node: Node) -> Iterator[bytes]:
 
 def put(folder: Node, name: str, content: Iterable[bytes], like: os.stat_result, flags: int = 0) -> Node:
     """Give a name a new file, whole or not at all, with another's mode and times."""
-    # Until it is whole, it has a name that every policy denies.
-    temporary = f".env.gatewayd-{os.urandom(6).hex()}"
+    temporary = TEMPORARY + os.urandom(6).hex()
     node = make(folder, temporary, stat.S_IFREG | 0o600)
     try:
         with writing(node, append=True) as descriptor:

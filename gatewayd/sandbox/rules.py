@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from gatewayd import __version__, limits
+from gatewayd import limits
 from gatewayd.access.asker import Attempt
 from gatewayd.access.authorize import Grant
 from gatewayd.access.content import detection_for, holds_credential
@@ -17,10 +17,9 @@ from gatewayd.secrets.finding import Finding
 from gatewayd.secrets.findings import findings_in
 from gatewayd.secrets.restore import Held, holdings
 from gatewayd.secrets.standins import StandIns
-from gatewayd.text.decode import HEAD_BYTES, UTF8
 from gatewayd.view.clean import masking_fingerprint
-from gatewayd.view.masked import is_binary
 from gatewayd.view.inodes import Side
+from gatewayd.view.masked import is_binary
 from gatewayd.view.names import Names, Ruling
 from gatewayd.view.originals import Originals
 

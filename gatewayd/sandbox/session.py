@@ -5,6 +5,7 @@ import hashlib
 import os
 import resource
 import shlex
+import shutil
 import signal
 import sys
 import tempfile
@@ -155,6 +156,7 @@ class _Session:
         self._originals = Originals(self.folder / "originals", self.instance.shared.root(workspace), key)
         self._cleanup.callback(self._originals.close)
         self.rules = HistoryRules(names, key, self._originals, self._own)
+        self._drop_outdated_bytecode()
         git, depth = self.folder / "git", self.policy.spec.sandbox.history
         self._history = self._cleanup.enter_context(
             History(
@@ -218,6 +220,15 @@ class _Session:
             self._tell_losses()
             if not self.quiet:
                 summary.tell([summary.where_to_look(options.session, instance.state_dir)])
+
+    def _drop_outdated_bytecode(self) -> None:
+        """It has the values, or the stand-ins, that its sources showed. Their sizes and times do not tell."""
+        mark = self.folder / "masking"
+        if not mark.exists() or mark.read_text() != self.rules.fingerprint:
+            for folder, folders, _ in os.walk(self._own):
+                if "__pycache__" in folders:
+                    shutil.rmtree(join(folder, "__pycache__"), ignore_errors=True)
+            mark.write_text(self.rules.fingerprint)
 
     def load_scanner(self) -> None:
         notice = threading.Timer(1.5, summary.tell, [["compiling the rules that find credentials; this is done once"]])

@@ -18,7 +18,9 @@ _MOST_BYTES = 1 * limits.MIB
 
 def masking_fingerprint(asker: Asker) -> bytes:
     """Changes with the rules, the policy and the known values. It is keyed, and so may be stored."""
-    rules = sorted(file.read_bytes() for file in (resources.files("gatewayd.secrets") / "rules").iterdir() if file.is_file())
+    rules = sorted(
+        file.read_bytes() for file in (resources.files("gatewayd.secrets") / "rules").iterdir() if file.is_file()
+    )
     known = sorted(asker.detection.known.items()) if asker.detection.known else []
     parts = __version__, metadata.version("kingfisher-secret-scanner"), rules, asker.policy.fingerprint, known
     return hashlib.blake2b(repr(parts).encode(), key=asker.shared.digest_key).digest()

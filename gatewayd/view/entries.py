@@ -1,31 +1,24 @@
 """Making, linking and removing names (promises 8 and 9)."""
 
 import errno
-import hashlib
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from stat import S_ISDIR, S_ISLNK, S_ISREG
 
-from gatewayd import limits
 from gatewayd.access.authorize import Grant
-from gatewayd.access.content import stamp_of
 from gatewayd.fs import changes
 from gatewayd.fs.node import Node, Removed
 from gatewayd.fs.paths import join
-from gatewayd.secrets.restore import Restored
 from gatewayd.view.databases import Databases
 from gatewayd.view.inodes import Inode, Side, identity
 from gatewayd.view.links import admits_links, same_treatment
-from gatewayd.view.names import Entry, Folder, own_folder
-from gatewayd.view.originals import Originals, may_hold_stand_in
+from gatewayd.view.masked import MaskedFiles
+from gatewayd.view.names import Entry, Folder
 from gatewayd.view.protocol import Attributes
 from gatewayd.view.readability import Readability
 from gatewayd.view.tree import Tree, refusal
 from gatewayd.view.versions import Version, Versions
-from gatewayd.view.masked import MaskedFiles
-from gatewayd.view.reading import Reading
-from gatewayd.view.versions import overlaid
 from gatewayd.view.writing import CAPPED
 
 ANCHOR = refusal("sandbox.link", "A rule names a path through this one, so a link here stays as it is.")
@@ -69,7 +62,12 @@ class Name:
 
 class Entries:
     def __init__(
-        self, tree: Tree, versions: Versions, masked: MaskedFiles, databases: Databases, on_own_name: Callable[[str], None]
+        self,
+        tree: Tree,
+        versions: Versions,
+        masked: MaskedFiles,
+        databases: Databases,
+        on_own_name: Callable[[str], None],
     ) -> None:
         self._tree, self._versions, self._masked, self._databases = tree, versions, masked, databases
         self._readability = Readability(tree, versions)
@@ -112,6 +110,7 @@ class Entries:
                 if S_ISLNK(node.stat.st_mode) and tree.names.anchors_a_rule(new.path):
                     raise ANCHOR
                 node.confirm()
+                self._masked.originals.linked(inode.rest, new.rest)
                 if not tree.links.foreign(node):
                     tree.links.linked(node.stat.st_ino, inode.rest, new.rest)
             with self._versions.across(node):

@@ -46,8 +46,8 @@ def identity(stat: os.stat_result) -> Identity:
 
 class Inode:
     __slots__ = (
-        "children", "id", "identity", "lookups", "name", "ours", "parent", "real", "recorded", "removed", "rest",
-        "side", "stamp", "top", "watch",
+        "children", "id", "identity", "lookups", "name", "ours", "outdated_until", "parent", "real", "recorded",
+        "removed", "rest", "side", "stamp", "top", "watch",
     )  # fmt: skip
 
     def __init__(self, number: int, top: Top, parent: "Inode | None", name: str, stat: os.stat_result) -> None:
@@ -65,6 +65,7 @@ class Inode:
         """Whether that stamp is of the view's own making."""
         self.recorded: object = None
         """The version whose reading is on record."""
+        self.outdated_until = 0.0
         self.removed: Removed | None = None
 
     @property

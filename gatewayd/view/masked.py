@@ -15,6 +15,7 @@ from gatewayd.fs.node import Node
 from gatewayd.secrets.finding import Finding
 from gatewayd.secrets.findings import STRETCH, Scan, findings_in
 from gatewayd.secrets.restore import Held, Restored, put_back
+from gatewayd.secrets.standins import reader
 from gatewayd.text.decode import HEAD_BYTES, UTF8
 from gatewayd.view.originals import Originals
 from gatewayd.view.tree import Tree, refusal
@@ -41,12 +42,12 @@ class MaskedFiles:
     def keep_original(self, rest: str, node: Node, version: Version) -> None:
         if not version.findings:
             return
-        held = self.originals.held(rest)
-        values = ((stand_in, node.read_some(start, end - start)) for start, end, stand_in in version.spans)
-        if not all(stand_in in held and held[stand_in].value == value for stand_in, value in values):
+        if not self.originals.guards(rest, (node.read_some(start, end - start) for start, end, _ in version.spans)):
             with self._versions.undisturbed(node):
                 copy = self.originals.copy(rest, changes.pieces(node))
             self.originals.keep(rest, copy, version.findings)
+        else:
+            self.originals.hold(rest, version.spans, node.read_some)
         version.findings = ()
 
     def held(self, rest: str) -> Mapping[bytes, Held]:
@@ -70,7 +71,7 @@ class MaskedFiles:
         self.keep_original(rest, node, version)
         old, held = self._versions.verified(node, version), self.held(rest)
         with self._versions.undisturbed(node):
-            new, returned, _ = restored = self.restored(change(overlaid(old, 0, version.spans)), held, grant)
+            new, returned, _ = self.restored(change(overlaid(old, 0, version.spans)), held, grant)
         if leaving := sorted(set(version.spans) - set(returned)):
             self.originals.suspect(rest)
         # First the values that may not stay become stand-ins, then the text changes, and then the others return.
@@ -92,7 +93,7 @@ class MaskedFiles:
                 changes.set_times(node, changes.UNCHANGED, changes.NOW)
         version.spans, version.sha, version.written = returned, hashlib.sha256(new), True
         self._versions.put(node.stat_now(), version)
-        self.originals.returned(rest, restored)
+        self.originals.hold(rest, returned, reader(new))
 
     def append_uncovers(self, node: Node, grant: Grant, data: bytes) -> bool:
         """Only the file's end is looked at, so the rest may be of any size, and others may go on appending."""

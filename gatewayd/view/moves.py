@@ -7,32 +7,28 @@ stand-ins and delete the values. `EXDEV` is for what is safe to copy: the sandbo
 import errno
 import hashlib
 import os
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from stat import S_ISDIR, S_ISLNK, S_ISREG
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from stat import S_ISLNK, S_ISREG
 
 from gatewayd import limits
 from gatewayd.access.authorize import Grant
 from gatewayd.access.content import stamp_of
 from gatewayd.fs import changes
-from gatewayd.fs.node import Node, Removed
+from gatewayd.fs.node import Node
 from gatewayd.fs.paths import join
 from gatewayd.secrets.restore import Restored
-from gatewayd.view.databases import Databases
-from gatewayd.view.inodes import Inode, Side, identity
-from gatewayd.view.links import admits_links, same_treatment
-from gatewayd.view.names import Entry, Folder, own_folder
-from gatewayd.view.originals import Originals, may_hold_stand_in
-from gatewayd.view.protocol import Attributes
-from gatewayd.view.readability import Readability
-from gatewayd.view.tree import Tree, refusal
-from gatewayd.view.versions import Version, Versions
-from gatewayd.view.masked import MaskedFiles
-from gatewayd.view.reading import Reading
-from gatewayd.view.versions import overlaid
-from gatewayd.view.writing import CAPPED
-
+from gatewayd.secrets.standins import reader
 from gatewayd.view.entries import ANCHOR, TO_DENIED, Entries, Name, error
+from gatewayd.view.inodes import Inode, Side, identity
+from gatewayd.view.links import admits_links
+from gatewayd.view.masked import MaskedFiles
+from gatewayd.view.names import own_folder
+from gatewayd.view.originals import may_hold_stand_in
+from gatewayd.view.readability import Readability
+from gatewayd.view.reading import Reading
+from gatewayd.view.tree import Tree
+from gatewayd.view.versions import Version, Versions, overlaid
 
 
 class Moves:
@@ -102,7 +98,7 @@ class Moves:
             with own_folder(new.folder.inode.top, new.rest) as own:
                 if real := new.home.child(new.name):
                     with real:
-                        self._publish(own, real)
+                        self._publish(own, real, new.rest)
 
     def _move_across(self, old: Name, new: Name, flags: int) -> None:
         """One of the two is private, so the file is copied."""
@@ -123,6 +119,8 @@ class Moves:
                 text, held = b"".join(content), self._masked.held(new.rest)
                 self._put(new, self._masked.restored(text, held, new.grant), node.stat, flags)
             else:
+                if new.real:
+                    self._masked.originals.suspect(new.rest)
                 changes.put(new.home, new.name, content, node.stat, flags).close()
             if old.real or not entry.real:
                 changes.remove(old.home, old.name)
@@ -137,7 +135,9 @@ class Moves:
         if not (held := self._masked.held(new.rest)):
             return None
         held = {**held, **self._masked.held(old.rest)}
-        return self._masked.restored(overlaid(self._versions.verified(node, version), 0, version.spans), held, new.grant)
+        return self._masked.restored(
+            overlaid(self._versions.verified(node, version), 0, version.spans), held, new.grant
+        )
 
     def _put(self, new: Name, restored: Restored, like: os.stat_result, flags: int) -> None:
         if may_hold_stand_in(restored.data):
@@ -145,13 +145,13 @@ class Moves:
         with changes.put(new.home, new.name, [restored.data], like, flags) as node:
             version = Version(stamp_of(node.stat), hashlib.sha256(restored.data), restored.returned, written=True)
             self._versions.put(node.stat, version)
-        self._masked.originals.returned(new.rest, restored)
+        self._masked.originals.hold(new.rest, restored.returned, reader(restored.data))
 
     def _is_readable_whole(self, node: Node, grant: Grant) -> bool:
         linked = self._tree.links.foreign(node) and not admits_links(grant)
         return not linked and not self._tree.is_capped(node.stat, grant)
 
-    def _publish(self, own: Node, real: Node) -> None:
+    def _publish(self, own: Node, real: Node, rest: str) -> None:
         """After a folder's move: what was private at the old path and is not at the new one goes to the workspace."""
         for entry in list(own.entries()):
             if self._tree.names.ruling(join(real.path, entry.name)).side is Side.REAL and (
@@ -161,7 +161,8 @@ class Moves:
                     if node.is_folder:
                         with real.child(entry.name) or changes.make(real, entry.name, node.stat.st_mode) as inner:
                             if inner.is_folder:
-                                self._publish(node, inner)
+                                self._publish(node, inner, f"{rest}/{entry.name}")
                     elif S_ISREG(node.stat.st_mode):
+                        self._masked.originals.suspect(f"{rest}/{entry.name}")
                         changes.put(real, entry.name, changes.pieces(node), node.stat, changes.NO_REPLACE).close()
                         changes.remove(own, entry.name)

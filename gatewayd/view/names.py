@@ -67,7 +67,7 @@ class Names:
 
     def _rule(self, path: str) -> Ruling:
         names = path.removeprefix(self.asker.policy.roots.workspace).casefold().split("/")
-        if not ALWAYS_OWN.isdisjoint(names) or self._hidden.covers(path):
+        if not ALWAYS_OWN.isdisjoint(names) or names[-1].startswith(changes.TEMPORARY) or self._hidden.covers(path):
             return _OWN
         try:
             try:

@@ -12,7 +12,7 @@ import shutil
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -29,11 +29,12 @@ from gatewayd.fs import changes
 from gatewayd.fs.paths import beneath
 from gatewayd.fs.root import Root
 from gatewayd.secrets.finding import Finding
-from gatewayd.secrets.restore import Held, Restored, holdings
+from gatewayd.secrets.restore import Held, Span, holdings
 from gatewayd.secrets.standins import LONG, StandIns
 
 _RECORD, _SUSPECTS = ".record", "suspects"
-_STAND_IN = re.compile(rb"GWM(?:ASK[A-Za-z0-9]{4}|(?:AS?)?[A-Za-z0-9]{4}(?![A-Za-z0-9]))")
+# A short one counts only as a word of its own: Base64 has its first letters every few megabytes.
+_STAND_IN = re.compile(rb"GWM(?:ASK[A-Za-z0-9]{4}|(?<![\w+/]GWM)(?:AS?)?[A-Za-z0-9]{4}(?![\w+/]))")
 
 
 class _Record(msgspec.Struct):
@@ -81,6 +82,11 @@ class Originals:
         """The values that may return to a path, by their stand-ins."""
         return self._held.get(rest, {})
 
+    def guards(self, rest: str, values: Iterable[bytes]) -> bool:
+        """Whether the loss of any of these values from a path would be reported as things stand."""
+        watching = (each for each in self._originals if not each.record.reported and rest in each.record.paths)
+        return set(values) <= {held.value for original in watching for held in original.held.values()}
+
     def copy(self, rest: str, content: Iterable[bytes]) -> Path:
         """The slow half of keeping an original, which needs no lock."""
         file = self._folder / f"{next(self._numbers):04}" / _file_name(rest)
@@ -99,11 +105,13 @@ class Originals:
         self._adopt(copy, _Record([rest], list(findings))).save()
         sync(self._folder)
 
-    def returned(self, rest: str, restored: Restored) -> None:
-        """Values that came from git's history need no original, but go with the file when it is moved."""
-        copies = Counter(span.stand_in for span in restored.returned)
-        for start, end, stand_in in restored.returned:
-            self._held.setdefault(rest, {}).setdefault(stand_in, Held(restored.data[start:end], copies[stand_in]))
+    def hold(self, rest: str, spans: Sequence[Span], read: Callable[[int, int], bytes]) -> None:
+        """A path has these values now. Those from git's history need no original, but go with it when it is moved."""
+        copies = Counter(span.stand_in for span in spans)
+        for start, end, stand_in in spans:
+            held, value = self._held.setdefault(rest, {}), read(start, end - start)
+            if stand_in not in held or held[stand_in].value != value:
+                held[stand_in] = Held(value, copies[stand_in])
 
     def moved(self, old: str, new: str) -> None:
         """A file, or a folder, has a new name."""
@@ -114,6 +122,9 @@ class Originals:
                 original.save()
         for path in [path for path in self._held if beneath(old, path) is not None]:
             self._held.setdefault(new + path[len(old) :], {}).update(self._held[path])
+        self.linked(old, new)
+
+    def linked(self, old: str, new: str) -> None:
         for path in _renamed(self._suspects, old, new):
             self.suspect(path)
 
@@ -179,7 +190,7 @@ class Originals:
     def _has_stand_in(self, rest: str) -> bool:
         before = b""
         for piece in self._pieces(rest, limits.DEFAULT_FILE_BYTES):
-            if _STAND_IN.search(before := (before[-16:] + piece).replace(b"\0", b"")):
+            if _STAND_IN.search(before := (before[-32:] + piece).replace(b"\0", b"")):
                 return True
         return False
 
@@ -190,8 +201,10 @@ class Originals:
                     yield from changes.pieces(node)
 
 
-def may_hold_stand_in(data: bytes) -> bool:
-    return bool(stringzilla.contains(data, b"GWM") or stringzilla.contains(data, b"G\0W\0M"))
+def may_hold_stand_in(data: bytes, held: Iterable[bytes] = ()) -> bool:
+    """`held` are stand-ins that are expected. The shortest begin like no others."""
+    signs = (b"GWM", b"G\0W\0M", *(stand_in for stand_in in held if not stand_in.startswith(b"GWM")))
+    return any(stringzilla.contains(data, sign) for sign in signs)
 
 
 def _file_name(rest: str) -> str:

@@ -1,12 +1,11 @@
 """Telling the kernel what changed outside, so that its long cache times never show stale content.
 
-Each function looks under the tree's lock and returns notices, which are sent without it: a notice waits for the
-requests that concern its node, and those wait for the lock.
+The `after_` and `when_` methods look under the tree's lock. `tell` is called without it: the notice of a name waits
+for the requests in that folder, and those wait for the lock.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
 from itertools import chain, islice
 
 from gatewayd import limits
@@ -16,63 +15,79 @@ from gatewayd.view.inodes import Inode, Side, identity
 from gatewayd.view.names import ALWAYS_OWN
 from gatewayd.view.tree import Tree
 
-Notices = list[Callable[[], None]]
 
+class Outside:
+    def __init__(self, tree: Tree, databases: Databases) -> None:
+        self._tree, self._databases = tree, databases
+        self._names: set[tuple[int, str]] = set()
+        """By their folder's id: the names that the kernel is yet to be told to look up again."""
 
-def after_changes(tree: Tree, databases: Databases, names: Iterable[tuple[tuple[int, str], bool]]) -> Notices:
-    """For names in watched folders, each with whether it came or went. The view's own changes are heard of too."""
-    device, notices, relisted = tree.device, Notices(), set()
-    for (watch, name), renamed in names:
-        for folder in tree.inodes.by_watch.get(watch, ()) if name not in ALWAYS_OWN else ():
-            inode = (folder.children or {}).get(name) if name else folder
-            stat = None
-            if node := folder.top.root.exactly(f"{folder.rest}/{name}".strip("/")):
-                stat = node.stat
-                node.close()
-            if inode and stat and identity(stat) == inode.identity:
-                if inode.ours and inode.stamp == stamp_of(stat):
-                    continue
-                databases.changed_outside(inode)
-                unseen = inode.recorded and inode.stamp and inode.stamp[:2] == stamp_of(stat)[:2]
-                notices.append(partial(device.forget_content if unseen else device.forget_attributes, inode.id))
-            elif inode and inode.real and name:
-                tree.inodes.unname(inode)
-                notices += [partial(device.forget_attributes, inode.id), partial(device.forget_name, folder.id, name)]
-            elif stat and renamed and not inode:
-                notices.append(partial(device.forget_name, folder.id, name))
-            if renamed:
-                relisted.add(folder.id)
-    return notices + [partial(device.forget_content, number) for number in relisted]
+    def tell(self) -> None:
+        tree = self._tree
+        with tree.turns.lock:
+            listings, tree.outdated_listings = tree.outdated_listings, set()
+        for number in listings:
+            tree.device.forget_listing(number)
+        for folder, name in list(self._names):
+            # Waiting for a slow change would hold up all other news, and nothing is looked up there meanwhile.
+            if folder not in tree.locked_folders:
+                self._names.remove((folder, name))
+                tree.device.forget_name(folder, name)
 
+    def after_changes(self, names: Iterable[tuple[tuple[int, str], bool]]) -> None:
+        """For names in watched folders, each with whether it came or went. The view's own changes are heard of too."""
+        for (watch, name), renamed in names:
+            for folder in self._tree.inodes.by_watch.get(watch, ()) if name not in ALWAYS_OWN else ():
+                self._after_change(folder, name, renamed)
 
-def after_new_rules(tree: Tree, inodes: list[Inode], *, lost_changes: bool) -> Notices:
-    """After a reload or a new known value, or when the watcher has lost track."""
-    device, notices = tree.device, Notices()
-    for inode in inodes:
-        if inode.real and inode.parent and inode.named:
-            gone = inode.side is not Side.PASSAGE and tree.names.ruling(inode.path).side is Side.OWN
-            if gone or (lost_changes and inode.children is None):
-                notices.append(partial(device.forget_name, inode.parent.id, inode.name))
-        if lost_changes and inode.children is not None:
-            with suppress(OSError), tree.folder(inode) as folder:
-                new = folder.candidates() - inode.children.keys() - ALWAYS_OWN
-                notices += [partial(device.forget_name, inode.id, name) for name in new]
-        cached = inode.recorded or inode.children is not None
-        notices.append(partial(device.forget_content if cached else device.forget_attributes, inode.id))
-    return notices
+    def _after_change(self, folder: Inode, name: str, renamed: bool) -> None:
+        tree, stat = self._tree, None
+        inode = (folder.children or {}).get(name) if name else folder
+        if node := folder.top.root.exactly(f"{folder.rest}/{name}".strip("/")):
+            stat = node.stat
+            node.close()
+        if inode and stat and identity(stat) == inode.identity:
+            if inode.ours and inode.stamp == stamp_of(stat):
+                return
+            self._databases.changed_outside(inode)
+            if inode.stamp == stamp_of(stat):
+                tree.outdate(inode)  # Through a shared mmap, or within a tick of the clock.
+            tree.device.forget_attributes(inode.id)
+        elif inode and inode.real and name:
+            tree.inodes.unname(inode)
+            tree.device.forget_attributes(inode.id)
+            self._names.add((folder.id, name))
+        elif stat and renamed and not inode:
+            self._names.add((folder.id, name))
+        if renamed:
+            tree.outdate(folder)
 
+    def after_new_rules(self, inodes: Iterable[Inode]) -> None:
+        """After a reload, or a new known value."""
+        for inode in inodes:
+            self._tree.outdate(inode)
+            self._tree.device.forget_attributes(inode.id)
+            if inode.real and inode.side is not Side.PASSAGE and self._tree.ruling(inode.path).side is Side.OWN:
+                self._forget_name(inode)
 
-def when_outdated(tree: Tree) -> Notices:
-    outdated, tree.outdated = tree.outdated, set()
-    return [partial(tree.device.forget_content, number) for number in outdated]
+    def after_losing_track(self, inodes: Iterable[Inode]) -> None:
+        for inode in inodes:
+            self._tree.device.forget_attributes(inode.id)  # One that has been replaced is then found stale.
+            if inode.children is not None:
+                self._tree.outdate(inode)
+                with suppress(OSError), self._tree.folder(inode) as folder:
+                    self._names |= {(inode.id, new) for new in folder.candidates() - inode.children.keys() - ALWAYS_OWN}
 
+    def when_crowded(self) -> None:
+        """The kernel forgets an inode only when it is short of memory itself, or is told to."""
+        inodes = self._tree.inodes.by_id.values()
+        if (excess := len(inodes) - limits.VIEW_INODES) > 0:
+            # Folders last, since one may be somebody's working directory.
+            files = (inode for inode in inodes if inode.children is None)
+            folders = (inode for inode in inodes if inode.children == {})
+            for inode in islice(chain(files, folders), excess + limits.VIEW_INODES // 10):
+                self._forget_name(inode)
 
-def when_crowded(tree: Tree) -> Notices:
-    """The kernel forgets an inode only when it is short of memory itself, or is told to."""
-    if (excess := len(tree.inodes.by_id) - limits.VIEW_INODES) <= 0:
-        return []
-    # Folders last, since one may be somebody's working directory.
-    files = (inode for inode in tree.inodes.by_id.values() if inode.children is None and inode.named)
-    folders = (inode for inode in tree.inodes.by_id.values() if inode.children == {} and inode.named)
-    oldest = islice(chain(files, folders), excess + limits.VIEW_INODES // 10)
-    return [partial(tree.device.forget_name, inode.parent.id, inode.name) for inode in oldest if inode.parent]
+    def _forget_name(self, inode: Inode) -> None:
+        if inode.parent and inode.named:
+            self._names.add((inode.parent.id, inode.name))

@@ -87,11 +87,12 @@ class Attributes(NamedTuple):
     mode: int
     uid: int
     gid: int
+    mtime_ns: int
     stat: os.stat_result
 
     def packed(self) -> bytes:
         stat = self.stat
-        (atime, a), (mtime, m) = divmod(stat.st_atime_ns, 10**9), divmod(stat.st_mtime_ns, 10**9)
+        (atime, a), (mtime, m) = divmod(stat.st_atime_ns, 10**9), divmod(self.mtime_ns, 10**9)
         ctime, c = divmod(stat.st_ctime_ns, 10**9)
         return _ATTR.pack(
             self.inode, self.size, stat.st_blocks, atime, mtime, ctime, a, m, c, self.mode, stat.st_nlink,
@@ -174,10 +175,10 @@ class Device:
         """The kernel drops the content too if it then finds another mtime or size. This never waits."""
         self.reply(0, Struct("<Qqq").pack(node, -1, 0), _INVAL_INODE)
 
-    def forget_content(self, node: int) -> None:
-        """This and `forget_name` wait for the requests that concern the node. Never call them from a request."""
+    def forget_listing(self, node: int) -> None:
         self.reply(0, Struct("<Qqq").pack(node, 0, 0), _INVAL_INODE)
 
     def forget_name(self, folder: int, name: str) -> None:
+        """This waits for the requests that hold the folder's lock. Never call it from a request."""
         encoded = os.fsencode(name)
         self.reply(0, Struct("<QI4x").pack(folder, len(encoded)) + encoded + b"\0", _INVAL_ENTRY)

@@ -10,6 +10,7 @@ from gatewayd.access.asker import Attempt, Release
 from gatewayd.access.authorize import Grant
 from gatewayd.access.content import stamp_of
 from gatewayd.access.shared import Stamp
+from gatewayd.access.target import Target
 from gatewayd.audit.state_key import keyed_digest
 from gatewayd.audit.writer import AuditWriter
 from gatewayd.cache import Cache
@@ -18,7 +19,6 @@ from gatewayd.fs.node import Node
 from gatewayd.secrets.restore import Span
 from gatewayd.text.decode import UTF8
 from gatewayd.text.snapshot import Bytes, Snapshot, take
-from gatewayd.access.target import Target
 from gatewayd.view.clean import CleanFiles
 from gatewayd.view.inodes import Inode
 from gatewayd.view.tree import Tree
@@ -117,7 +117,11 @@ class Reading:
         taken = take(node.read, size, UTF8, None, self._tree.asker.deadline)
         if not clean.has(taken.digest, dependency=target.grant.dependency):
             return None
-        return _Released(stamp_of(node.stat), taken, size, ()), Bytes(taken, node.read), Release(bytes=size, sha256=taken.digest)
+        return (
+            _Released(stamp_of(node.stat), taken, size, ()),
+            Bytes(taken, node.read),
+            Release(bytes=size, sha256=taken.digest),
+        )
 
     def _written(self, inode: Inode, node: Node, grant: Grant, version: Version, offset: int, size: int) -> bytes:
         node.open()

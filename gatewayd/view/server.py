@@ -15,8 +15,8 @@ from gatewayd.fs import changes
 from gatewayd.fs.paths import join
 from gatewayd.view import protocol
 from gatewayd.view.databases import Databases
-from gatewayd.view.inodes import Inode
 from gatewayd.view.entries import Entries
+from gatewayd.view.inodes import Inode
 from gatewayd.view.moves import Moves
 from gatewayd.view.protocol import Op
 from gatewayd.view.reading import Reading
@@ -68,7 +68,10 @@ class Server:
         opcode, unique, node, body = request
         # The reply goes out under the lock too, so that no notice of a later change can overtake it.
         with self._tree.turns.lock:
+            locked = _locked_folders(opcode, node, body) if opcode in _CHANGES else ()
+            self._tree.locked_folders += locked
             try:
+                self._tree.turns.check_open()
                 if (reply := self.answer(opcode, node, body)) is not None:
                     self._tree.device.reply(unique, reply)
             except OSError as error:
@@ -76,6 +79,8 @@ class Server:
             except Exception:
                 log.exception("view_failed")
                 self._tree.device.reply(unique, b"", -errno.EIO)
+            for number in locked:
+                self._tree.locked_folders.remove(number)
         return True
 
     def answer(self, opcode: int, node: int, body: bytes) -> bytes | None:
@@ -213,6 +218,10 @@ class Server:
 
 def _time(valid: int, given: int, now: int, value: tuple[int, int]) -> tuple[int, int]:
     return changes.NOW if valid & now else value if valid & given else changes.UNCHANGED
+
+
+def _locked_folders(opcode: int, node: int, body: bytes) -> tuple[int, ...]:
+    return (node, int.from_bytes(body[:8], "little")) if opcode in protocol.RENAME_IN else (node,)
 
 
 def _subject(opcode: int, inode: Inode, body: bytes) -> str:

@@ -1,6 +1,8 @@
 """The view's names and attributes, and the state that its other parts share. Call it only under `turns.lock`."""
 
+import math
 import os
+import time
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,6 +26,7 @@ from gatewayd.view.turns import Turns
 
 WATCHED_SECONDS = 86_400.0
 UNWATCHED_SECONDS = 0.5
+_JOLT_SECONDS = 0.005
 
 
 def refusal(rule: str, message: str) -> Refused:
@@ -43,8 +46,9 @@ class Tree:
         self.inodes = Inodes(self.watcher)
         self.fixed: dict[tuple[int, str], Inode] = {}
         """By their folder's id and their name: the entries that something is mounted on or from."""
-        self.outdated: set[int] = set()
-        """Inodes whose content the kernel is yet to be told to drop."""
+        self.outdated_listings: set[int] = set()
+        self.locked_folders: list[int] = []
+        """The kernel holds these locked for a change that is being handled."""
         self.journal = Journal()
         self.links = OwnLinks(folder / "links", workspace, self.ruling)
         self.removals = Removals(folder / "removed.json")
@@ -112,8 +116,8 @@ class Tree:
         size, mode, uid, gid = stat.st_size, stat.st_mode, stat.st_uid, stat.st_gid
         if (stamp := stamp_of(stat)) != inode.stamp:
             # By itself, the kernel drops content only if it finds another size or mtime.
-            if inode.stamp and inode.stamp[:2] == stamp[:2] and (inode.recorded or inode.children is not None):
-                self.outdated.add(inode.id)
+            if inode.stamp and inode.stamp[:2] == stamp[:2]:
+                self.outdate(inode)
             inode.stamp, inode.ours = stamp, False
         name_seconds = seconds = self._seconds(inode.parent) if inode.real else UNWATCHED_SECONDS
         if S_ISDIR(mode):
@@ -129,7 +133,21 @@ class Tree:
             uid, gid = self._owner
         # The view is one filesystem, so numbers from several must not meet.
         number = stat.st_ino ^ ((stat.st_dev ^ self._device_number) % 65_521 << 47)
-        return Attributes(inode.id, seconds, name_seconds, number, size, mode, uid, gid, stat)
+        modified = stat.st_mtime_ns
+        if inode.outdated_until and (now := time.monotonic()) < inode.outdated_until:
+            inode.outdated_until, modified, seconds = min(inode.outdated_until, now + _JOLT_SECONDS), modified + 1, 0
+        return Attributes(inode.id, seconds, name_seconds, number, size, mode, uid, gid, modified, stat)
+
+    def outdate(self, inode: Inode) -> None:
+        """Have the kernel drop the content that it has cached.
+
+        The notice for that would wait for the file's reads, and a process that is killed while it waits never ends.
+        So for a moment a file is given another mtime, by a nanosecond, and whoever next looks at it does the dropping.
+        """
+        if inode.children is not None:
+            self.outdated_listings.add(inode.id)
+        elif inode.recorded:
+            inode.outdated_until = math.inf
 
     def is_capped(self, stat: os.stat_result, grant: Grant) -> bool:
         return stat.st_size > grant.max_file_bytes and S_ISREG(stat.st_mode) and not self.is_new(stat)

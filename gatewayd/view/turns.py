@@ -3,6 +3,7 @@
 So the tree needs no other lock, the usual request costs no change of thread, and no scan or flush stalls the rest.
 """
 
+import errno
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ class Turns:
         self._listener: int | None = None
         self._idle = self._threads = 0
         self._serve_one: Callable[[], bool] = bool
+        self.closed = False
         self.ended = threading.Event()
 
     def start(self, serve_one: Callable[[], bool]) -> None:
@@ -57,6 +59,11 @@ class Turns:
             if self._listener == threading.get_ident():
                 self._find_listener()
             self._thawed.wait()
+        self.check_open()
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise OSError(errno.ENOTCONN, "the view has stopped")
 
     def _find_listener(self) -> None:
         self._listener = None

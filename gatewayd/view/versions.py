@@ -20,7 +20,7 @@ from gatewayd.access.target import Target
 from gatewayd.cache import Cache
 from gatewayd.errors import Changed
 from gatewayd.fs import changes
-from gatewayd.fs.node import Node, Removed
+from gatewayd.fs.node import Node
 from gatewayd.secrets.finding import Finding, merged
 from gatewayd.secrets.restore import Span
 from gatewayd.secrets.standins import StandIns
@@ -46,6 +46,8 @@ class Version(Struct, eq=False):
     """The sandbox made the file."""
     tail: bytes = b""
     """The end of the latest write, since a stand-in may arrive in two."""
+    unsettled_until: int = 0
+    """Up to this offset, a write may complete a stand-in."""
 
 
 class Versions:

@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from gatewayd.access.asker import Asker
 from gatewayd.deadline import Deadline
@@ -17,11 +17,11 @@ from gatewayd.model.events import Event
 from gatewayd.model.requests import Origin
 from gatewayd.policy.callers import Caller
 from gatewayd.secrets.restore import Held
-from gatewayd.view import outside
+from gatewayd.view.outside import Outside
 from gatewayd.view.databases import Databases
+from gatewayd.view.entries import Entries
 from gatewayd.view.inodes import Side, Top
 from gatewayd.view.journal import Tally
-from gatewayd.view.entries import Entries
 from gatewayd.view.masked import MaskedFiles
 from gatewayd.view.moves import Moves
 from gatewayd.view.names import Names
@@ -34,6 +34,8 @@ from gatewayd.view.versions import Versions
 from gatewayd.view.writing import Writing
 
 log = logging.getLogger("gatewayd")
+
+T = TypeVar("T")
 
 WORKSPACE = "workspace"
 _TICK_SECONDS = 0.25
@@ -89,6 +91,7 @@ class View:
             )
             git.side, git.real = Side.OWN, False
         self.server = Server(tree, reading, writing, entries, moves, databases)
+        self._outside = Outside(tree, databases)
         self._stopping = threading.Event()
         self._threads = [
             threading.Thread(target=self._repeat, args=(work,), name=f"gatewayd-{name}", daemon=True)
@@ -106,14 +109,15 @@ class View:
             thread.start()
 
     def stop(self) -> Tally:
-        """No request is handled after this."""
+        """Every request after this fails."""
         self._stopping.set()
         self._tree.watcher.wake()
         for thread in self._threads:
             thread.join(5)
-        self._tree.turns.lock.acquire()
-        self._record(self._tree.journal.take().events(self._tree.asker))
-        self._databases.release_idle(every=True)
+        with self._tree.turns.lock:
+            self._tree.turns.closed = True
+            self._record(self._tree.journal.take().events(self._tree.asker))
+            self._databases.release_idle(every=True)
         return self._tree.journal.tally
 
     def _repeat(self, work: Callable[[], None]) -> None:
@@ -125,31 +129,27 @@ class View:
                 self._stopping.wait(_TICK_SECONDS)
 
     def _follow(self) -> None:
-        tree, settings = self._tree, self._settings
+        tree, outside = self._tree, self._outside
         changes = tree.watcher.changes(_TICK_SECONDS)
-        names = list((changes or {}).items())
-        for first in range(0, len(names), _BATCH):
-            self._tell(lambda: outside.after_changes(tree, self._databases, names[first : first + _BATCH]))  # noqa: B023
+        self._in_batches(outside.after_changes, list((changes or {}).items()))
         asker = asker_for(self._instance, tree.asker.caller.name, tree.asker.origin)
-        if new_rules := (asker.policy, asker.detection) != (tree.asker.policy, tree.asker.detection):
-            with tree.turns.lock:
+        with tree.turns.lock:
+            if new_rules := (asker.policy, asker.detection) != (tree.asker.policy, tree.asker.detection):
                 asker.obeyed = tree.asker.obeyed
-                tree.names = Names(asker, settings.hidden)
+                tree.names = Names(asker, self._settings.hidden)
                 self._versions.forget()
                 self._reading.forget()
-        if new_rules or changes is None:
-            with tree.turns.lock:
-                inodes = list(tree.inodes.by_id.values())
-            for first in range(0, len(inodes), _BATCH):
-                some = inodes[first : first + _BATCH]
-                self._tell(lambda: outside.after_new_rules(tree, some, lost_changes=changes is None))  # noqa: B023
-        self._tell(lambda: outside.when_outdated(tree) + outside.when_crowded(tree))
+            inodes = list(tree.inodes.by_id.values()) if new_rules or changes is None else []
+            outside.when_crowded()
+        self._in_batches(outside.after_new_rules, inodes if new_rules else [])
+        self._in_batches(outside.after_losing_track, inodes if changes is None else [])
+        outside.tell()
 
-    def _tell(self, look: Callable[[], outside.Notices]) -> None:
-        with self._tree.turns.lock:
-            notices = look()
-        for notice in notices:
-            notice()
+    def _in_batches(self, look: Callable[[Sequence[T]], None], items: Sequence[T]) -> None:
+        for first in range(0, len(items), _BATCH):
+            with self._tree.turns.lock:
+                look(items[first : first + _BATCH])
+            self._outside.tell()
 
     def _tick(self) -> None:
         tree = self._tree

@@ -34,6 +34,8 @@ CAPPED = refusal("limits.max_file_bytes", "A file over its cap is read-only.")
 _LINKED = refusal("hard-link", "A change does not pass through a hard link that someone else made.")
 _PROTECTED = refusal("sandbox.protect", "This stays as it is.")
 _SMALL_BYTES = 128 * limits.KIB
+_SETTLING_BYTES = 16 * limits.KIB
+"""The rest of a stand-in, and what shows it to be a credential, come within so much after its start."""
 
 
 class Writing:
@@ -108,13 +110,15 @@ class Writing:
         size, end = node.stat.st_size, offset + len(data)
         if not version.readable:
             raise holds_credential()
-        if standing_in := may_hold_stand_in(version.tail + data):
+        held = self._masked.held(inode.rest)
+        if may_hold_stand_in(version.tail + data, held):
             self._masked.originals.suspect(inode.rest)
+            version.unsettled_until = end + _SETTLING_BYTES
 
         def change(old: bytes) -> bytes:
             return old[:offset].ljust(offset, b"\0") + data + old[end:]
 
-        if not self._is_harmless(inode, node, version, offset, data, standing_in):
+        if not self._is_harmless(inode, node, version, offset, data, bool(held)):
             if end > limits.EDIT_BYTES:
                 raise TOO_LARGE
             self._masked.edit(inode.rest, node, self._tree.grant(inode), version, change)
@@ -130,14 +134,14 @@ class Writing:
         version.tail = (version.tail + data[-8:])[-8:]
 
     def _is_harmless(
-        self, inode: Inode, node: Node, version: Version, offset: int, data: bytes, standing_in: bool
+        self, inode: Inode, node: Node, version: Version, offset: int, data: bytes, holds: bool
     ) -> bool:
         """Whether a write can neither uncover a value, nor lose one, nor bring one back."""
         size = node.stat.st_size
         too_large = max(size, offset + len(data)) > limits.EDIT_BYTES
-        if not version.spans and (too_large or not self._masked.held(inode.rest)):
+        if not version.spans and (too_large or not holds):
             return True
-        if offset != size or size < _SMALL_BYTES or (standing_in and not too_large):
+        if offset != size or size < _SMALL_BYTES or (offset < version.unsettled_until and not too_large):
             return False
         # An append to a large file, such as a log.
         if not version.spans or version.spans[-1].end <= last_stretches(size) * STRETCH:
