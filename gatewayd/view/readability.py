@@ -54,7 +54,9 @@ class Readability:
                 raise _MORE_READABLE
             if not (old.grant and new.grant):
                 # Its values would no longer be known, and would show wherever they recur.
-                if policy.holds_values(path) and (entry.is_symlink() or not (policy.holds_values(there) and _searched(there))):
+                if policy.holds_values(path) and (
+                    entry.is_symlink() or not (policy.holds_values(there) and _searched(there))
+                ):
                     raise _MORE_READABLE
                 continue
             self._tree.links.moved(entry.inode(), beneath(policy.roots.workspace, there) or "")

@@ -17,7 +17,6 @@ from gatewayd.model.events import Event
 from gatewayd.model.requests import Origin
 from gatewayd.policy.callers import Caller
 from gatewayd.secrets.restore import Held
-from gatewayd.view.outside import Outside
 from gatewayd.view.databases import Databases
 from gatewayd.view.entries import Entries
 from gatewayd.view.inodes import Side, Top
@@ -26,6 +25,7 @@ from gatewayd.view.masked import MaskedFiles
 from gatewayd.view.moves import Moves
 from gatewayd.view.names import Names
 from gatewayd.view.originals import Originals
+from gatewayd.view.outside import Outside
 from gatewayd.view.protocol import ROOT, Device
 from gatewayd.view.reading import Reading
 from gatewayd.view.server import Server

@@ -133,9 +133,7 @@ class Writing:
             self._versions.wrote(node, version, max(size, end))
         version.tail = (version.tail + data[-8:])[-8:]
 
-    def _is_harmless(
-        self, inode: Inode, node: Node, version: Version, offset: int, data: bytes, holds: bool
-    ) -> bool:
+    def _is_harmless(self, inode: Inode, node: Node, version: Version, offset: int, data: bytes, holds: bool) -> bool:
         """Whether a write can neither uncover a value, nor lose one, nor bring one back."""
         size = node.stat.st_size
         too_large = max(size, offset + len(data)) > limits.EDIT_BYTES
