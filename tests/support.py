@@ -36,6 +36,7 @@ class Host:
         self.work.mkdir()
         self.elsewhere.mkdir()
         self.daemon = None
+        self.modes_bind = False
         self._open = ExitStack()
 
     def put(self, name, content="text\n"):
@@ -94,13 +95,15 @@ class Host:
     def sandbox_command(self, *flags):
         if not self.policy.exists():
             self.write_policy()
-        return [PROGRAM, "run", "--policy", self.policy, "--state-dir", self.state, *flags, "--"]
+        # Root is to be bound by modes, as everyone else is.
+        bound = ["setpriv", "--bounding-set", "-dac_override,-dac_read_search"] if self.modes_bind else []
+        return [*bound, PROGRAM, "run", "--policy", self.policy, "--state-dir", self.state, *flags, "--"]
 
     def inside(self, script, *flags, status=0, **options):
         """Run a shell script under `gatewayd run`. It ends at the first command that fails."""
         need("bwrap")
-        command = [*self.sandbox_command(*flags)[1:], "sh", "-ec", script]
-        done = run(*command, cwd=self.work, stdin=subprocess.DEVNULL, errors="replace", **options)
+        command = [*self.sandbox_command(*flags), "sh", "-ec", script]
+        done = run_program(command, cwd=self.work, stdin=subprocess.DEVNULL, errors="replace", **options)
         assert done.returncode == status, done.stdout[-2000:] + done.stderr[-2000:]
         return done
 
@@ -152,7 +155,10 @@ class Shell:
 
 
 def run(*arguments, **options):
-    command = [PROGRAM, *map(str, arguments)]
+    return run_program([PROGRAM, *map(str, arguments)], **options)
+
+
+def run_program(command, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False, **options)
     assert "Traceback" not in done.stderr, done.stderr
     return done

@@ -17,6 +17,7 @@ EVERYTHING = "grep -Ra '' . || true"
 
 @pytest.fixture
 def project(host):
+    host.modes_bind = not os.getuid()
     host.put("app.py", "print('hello')\n")
     host.put("conf/settings.py", SETTINGS)
     host.put("api/.env", f"API_TOKEN={KNOWN}\n")
@@ -65,6 +66,9 @@ ATTEMPTS = [
     "mv conf site-packages",
     "mkdir -p node_modules; mv api node_modules/",
     "chmod 300 api",
+    "mkdir -m 300 closed; mv api closed/",
+    "mkdir outer; mv api outer/; chmod 600 outer/api outer",
+    "chmod 600 conf data; mv conf node_modules || true; mv data open || true; chmod 700 *",
     "cp conf/settings.py /tmp/s; rm conf/settings.py; cp /tmp/s conf/settings.py; mv conf node_modules",
     "printf '\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0' | dd of=conf/settings.py conv=notrunc",
     "printf '\\377\\376' | dd of=conf/settings.py conv=notrunc",
@@ -198,6 +202,11 @@ def test_files_that_cannot_be_masked_are_refused(host):
     assert text(host, "settings.py") == SETTINGS
 
 
+def test_a_file_that_its_owner_may_not_read_can_be_removed(project):
+    (project.work / "conf/settings.py").chmod(0)
+    assert "settings.py no longer" in project.inside("rm -rf conf").stderr
+
+
 def test_a_capped_file_stays_whole(project):
     project.inside("chmod +w big.csv || true; echo x > big.csv || true; sed -i s/a/b/ big.csv || true")
     assert text(project, "big.csv") == "a,b\n" + PRIVATE
@@ -230,7 +239,7 @@ def test_protected_names_change_only_inside(host):
     host.put("node_modules/p/.claude/settings.json")
     host.write_policy(sandbox={"protect": ["Makefile", "/ci/jobs/", "/later/hooks/"]})
     host.inside("""echo more >> .vscode/tasks.json; rm .vscode/old.json; sed -i s/real/own/ Makefile
-        echo own > .husky/pre-commit; mkdir -p evil/hooks
+        touch .vscode; echo own > .husky/pre-commit; mkdir -p evil/hooks
         for move in 'mv sub other' 'mv ci other' 'mv node_modules/p p' 'ln -s evil later' 'mv evil later'; do
             if $move; then exit 1; fi; done""")
     assert [text(host, name) for name in names] == ["real\n"] * len(names)

@@ -103,6 +103,21 @@ def writing(node: Node, *, append: bool = False) -> Iterator[int]:
         os.close(descriptor)
 
 
+@contextmanager
+def readable(node: Node) -> Iterator[None]:
+    """Lend a file the right to be read. Its owner may remove it without that right, but we must look at it first."""
+    if (mode := node.stat.st_mode) & stat.S_IRUSR or node.stat.st_uid != os.geteuid():
+        yield
+        return
+    set_mode(node, mode | stat.S_IRUSR)
+    try:
+        node.stat = node.stat_now()
+        yield
+    finally:
+        set_mode(node, mode)
+        node.stat = node.stat_now()
+
+
 def write(descriptor: int, data: bytes, offset: int) -> None:
     while data:
         written = os.pwrite(descriptor, data, offset)

@@ -116,6 +116,7 @@ class Entries:
             with self._versions.across(node):
                 changes.link(node, new.home, name)
             tree.changed(inode, node.stat)
+            inode.linked = True
             tree.device.forget_attributes(inode.id)
             return self._entered(new, node.stat)
 

@@ -46,8 +46,8 @@ def identity(stat: os.stat_result) -> Identity:
 
 class Inode:
     __slots__ = (
-        "children", "id", "identity", "lookups", "name", "ours", "outdated_until", "parent", "real", "recorded",
-        "removed", "rest", "side", "stamp", "top", "watch",
+        "children", "id", "identity", "linked", "lookups", "name", "ours", "outdated_until", "parent", "real",
+        "recorded", "removed", "rest", "side", "stamp", "top", "watch",
     )  # fmt: skip
 
     def __init__(self, number: int, top: Top, parent: "Inode | None", name: str, stat: os.stat_result) -> None:
@@ -66,6 +66,8 @@ class Inode:
         self.recorded: object = None
         """The version whose reading is on record."""
         self.outdated_until = 0.0
+        self.linked = False
+        """Whether the file has, or has had, another name."""
         self.removed: Removed | None = None
 
     @property

@@ -76,7 +76,7 @@ class Moves:
             raise ANCHOR
         version = None
         if node.is_folder:
-            self._readability.check_folder(node, new.path)
+            self._readability.check_folder(node, new.folder.inode, new.path)
         elif S_ISREG(node.stat.st_mode):
             self._readability.check_file(node, old.grant, new.grant)
             if self._is_readable_whole(node, old.grant):

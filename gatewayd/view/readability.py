@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterator
-from stat import S_ISLNK, S_ISREG
+from stat import S_ISREG
 
 from gatewayd import limits
 from gatewayd.access.authorize import Grant
 from gatewayd.access.known_values import UNSEARCHED
 from gatewayd.fs.node import Node
 from gatewayd.fs.paths import beneath, join
-from gatewayd.view.inodes import Side
+from gatewayd.view.inodes import Inode, Side
 from gatewayd.view.links import admits_links, same_treatment
 from gatewayd.view.tree import Tree, refusal
 from gatewayd.view.versions import Versions
@@ -43,7 +43,7 @@ class Readability:
         if after.readable and not (before.readable and {s[:2] for s in before.spans} <= {s[:2] for s in after.spans}):
             raise _MORE_READABLE
 
-    def check_folder(self, folder: Node, new_path: str) -> None:
+    def check_folder(self, folder: Node, new_parent: Inode, new_path: str) -> None:
         """Call it while changes are frozen."""
         names, policy = self._tree.names, self._tree.asker.policy
         for parent, entry in self._beneath(folder):
@@ -53,10 +53,8 @@ class Readability:
             if old.side is not new.side or old.side is Side.PROTECTED or len(os.fsencode(there)) >= limits.PATH_BYTES:
                 raise _MORE_READABLE
             if not (old.grant and new.grant):
-                # Its values would no longer be known, and would show wherever they recur.
-                if policy.holds_values(path) and (
-                    entry.is_symlink() or not (policy.holds_values(there) and _searched(there))
-                ):
+                # If its values were no longer known, they would show wherever they recur.
+                if policy.holds_values(path) and (entry.is_symlink() or not self._would_be_found(there, new_parent)):
                     raise _MORE_READABLE
                 continue
             self._tree.links.moved(entry.inode(), beneath(policy.roots.workspace, there) or "")
@@ -70,6 +68,16 @@ class Readability:
                     if S_ISREG(node.stat.st_mode):
                         self.check_file(node, old.grant, new.grant)
 
+    def _would_be_found(self, path: str, parent: Inode | None) -> bool:
+        """Whether the next run would learn the values of a file at `path`, which is somewhere beneath `parent`."""
+        while parent:
+            with self._tree.pin(parent) as folder:
+                if not searchable(folder.stat.st_mode):
+                    return False
+            parent = parent.parent
+        policy = self._tree.asker.policy
+        return bool(policy.holds_values(path)) and UNSEARCHED.isdisjoint(policy.roots.shown(path).split("/"))
+
     def check_closing(self, folder: Node) -> None:
         """A folder that we could no longer search would hide its env files from the next run, and so their values."""
         policy = self._tree.asker.policy
@@ -78,7 +86,7 @@ class Readability:
 
     def _beneath(self, top: Node) -> Iterator[tuple[Node, os.DirEntry[str]]]:
         """Every real entry, denied or not, but for what `.git` and `__pycache__` hold."""
-        ahead, count = [(top, iter(list(top.entries())))], 0
+        ahead, count = [(top, _entries(top))], 0
         try:
             while ahead:
                 folder, entries = ahead[-1]
@@ -93,13 +101,18 @@ class Readability:
                 if entry.is_dir(follow_symlinks=False) and entry.name not in (".git", "__pycache__"):
                     if len(ahead) > limits.FOLDER_DEPTH:
                         raise _MORE_READABLE
-                    if (inner := folder.child(entry.name)) and not S_ISLNK(inner.stat.st_mode):
+                    if inner := folder.child(entry.name):
                         ahead.append((inner, iter(())))
-                        ahead[-1] = inner, iter(list(inner.entries()))
+                        ahead[-1] = inner, _entries(inner) if inner.is_folder else iter(())
         finally:
             for folder, _ in ahead[1:]:
                 folder.close()
 
 
-def _searched(path: str) -> bool:
-    return UNSEARCHED.isdisjoint(path.split("/"))
+def searchable(mode: int) -> bool:
+    return mode & 0o500 == 0o500
+
+
+def _entries(folder: Node) -> Iterator[os.DirEntry[str]]:
+    folder.stat_of(".")  # In a folder that may be listed but not entered, everything would seem to be gone.
+    return iter(list(folder.entries()))

@@ -122,9 +122,10 @@ class Tree:
         name_seconds = seconds = self._seconds(inode.parent) if inode.real else UNWATCHED_SECONDS
         if S_ISDIR(mode):
             seconds = self._seconds(inode)
-        elif stat.st_nlink > 1:
-            # A change by way of another name is not heard of here.
-            seconds = UNWATCHED_SECONDS if grant and grant.dependency else 0
+        elif stat.st_nlink > 1 or inode.linked:
+            # To the kernel each name is a file of its own, and a change by way of another is not heard of here.
+            inode.linked = True
+            name_seconds = seconds = UNWATCHED_SECONDS if grant and grant.dependency else 0
         if grant and self.is_capped(stat, grant):
             size, mode = grant.max_file_bytes, mode & ~0o222
         if self._owner:

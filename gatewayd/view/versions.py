@@ -154,7 +154,11 @@ class Versions:
 
     def before_change(self, node: Node, grant: Grant) -> Version:
         """If this has to scan, it also confirms that the file is still where it was."""
-        return self.of(node.stat) or self.put(node.stat, self.scanned(node, grant))
+        if known := self.of(node.stat):
+            return known
+        with changes.readable(node):
+            version = self.scanned(node, grant)
+        return self.put(node.stat, version)
 
 
 def overlaid(data: bytes, offset: int, spans: Sequence[Span]) -> bytes:

@@ -23,7 +23,7 @@ from gatewayd.view.inodes import Inode, Side, identity, stale
 from gatewayd.view.links import admits_links
 from gatewayd.view.masked import TOO_LARGE, MaskedFiles, last_stretches
 from gatewayd.view.originals import may_hold_stand_in
-from gatewayd.view.readability import Readability
+from gatewayd.view.readability import Readability, searchable
 from gatewayd.view.reading import Reading
 from gatewayd.view.tree import Tree, refusal
 from gatewayd.view.versions import Version, Versions
@@ -85,15 +85,17 @@ class Writing:
 
     def set_attributes(self, inode: Inode, mode: int | None, times: tuple[Time, Time] | None) -> os.stat_result:
         """`times` are those of the last access and the last change."""
-        if not times:
+        # `tar x` and `cp -a` set these on every folder that they pass, and must not fail on one that stays as it is.
+        stays = inode.real and inode.side is not Side.REAL and not S_ISREG(inode.identity[2])
+        if stays or not times:
             with self._tree.pin(inode) as node:
-                if mode is None or S_IMODE(node.stat.st_mode) == S_IMODE(mode):
-                    return node.stat  # No cause for a copy.
+                if stays or mode is None or S_IMODE(node.stat.st_mode) == S_IMODE(mode):
+                    return node.stat
         with self._changeable(inode) as node, self._versions.across(node):
             if times:
                 changes.set_times(node, *times)
             if mode is not None:
-                if inode.real and node.is_folder and mode & 0o500 != 0o500:
+                if inode.real and node.is_folder and not searchable(mode):
                     with self._tree.turns.frozen():
                         Readability(self._tree, self._versions).check_closing(node)
                 changes.set_mode(node, mode)
