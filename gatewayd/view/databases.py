@@ -44,7 +44,7 @@ class Databases:
             if database := folder.top.root.exactly(rest):
                 with database:
                     self._hold(folder, rest, database)
-        elif file and first and file.stat.st_size:
+        elif file and first and file.stat.st_size and file.stat.st_mode & 0o444:
             if file.read_some(0, len(_SQLITE)) == _SQLITE:
                 self._hold(folder, rest, file)
             elif locks.locked(file) or any(self._locked(folder, beside) for beside in _FOLDER_LOCKS):

@@ -6,14 +6,16 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from stat import S_ISDIR, S_ISLNK, S_ISREG
 
+from gatewayd import limits
 from gatewayd.access.authorize import Grant
 from gatewayd.fs import changes
 from gatewayd.fs.node import Node, Removed
 from gatewayd.fs.paths import join
+from gatewayd.text.decode import HEAD_BYTES
 from gatewayd.view.databases import Databases
 from gatewayd.view.inodes import Inode, Side, identity
 from gatewayd.view.links import admits_links, same_treatment
-from gatewayd.view.masked import MaskedFiles
+from gatewayd.view.masked import MaskedFiles, is_binary
 from gatewayd.view.names import Entry, Folder
 from gatewayd.view.protocol import Attributes
 from gatewayd.view.readability import Readability
@@ -132,11 +134,14 @@ class Entries:
             if old.real:
                 self._tree.journal.changed("remove", old.path)
 
-    def secure(self, name: Name, grant: Grant) -> Version:
+    def secure(self, name: Name, grant: Grant, *, moving: bool = False) -> Version | None:
         """Before a real file leaves its name: nobody outside has it locked, and its original is kept."""
         node = name.existing()[1]
         known = self._versions.of(node.stat)
         self._databases.before_change(name.folder.inode, name.name, node, first=not (known and known.written))
+        # Scanning it would take long, and could save nothing: it is only moved, or it has no masks.
+        if node.stat.st_size > limits.EDIT_BYTES and (moving or is_binary(node.read_some(0, HEAD_BYTES))):
+            return None
         version = self._versions.before_change(node, grant)
         self._masked.keep_original(name.rest, node, version)
         return version

@@ -80,7 +80,7 @@ class Moves:
         elif S_ISREG(node.stat.st_mode):
             self._readability.check_file(node, old.grant, new.grant)
             if self._is_readable_whole(node, old.grant):
-                version = self._entries.secure(old, old.grant)
+                version = self._entries.secure(old, old.grant, moving=True)
         with self._entries.giving_up(new):
             restored = self._restored(old, version, new)
             self._masked.originals.moved(old.rest, new.rest)
@@ -107,7 +107,7 @@ class Moves:
         # A file that the sandbox has just made is nobody else's loss: `sed -i` saves its own `.env` that way.
         if old.real and not (regular and (new.side is Side.PROTECTED or self._versions.is_new(node.stat))):
             raise TO_DENIED
-        if not regular:
+        if not regular or (node.stat.st_size > limits.EDIT_BYTES and not entry.real):
             raise error(errno.EXDEV)
         content: Iterator[bytes] = changes.pieces(node)
         if entry.real and old.grant and old.inode:
@@ -115,12 +115,10 @@ class Moves:
                 raise TO_DENIED
             content = iter([self._reading.whole(old.inode, node)])
         with self._entries.giving_up(new), self._entries.giving_up(old):
-            if new.real and new.grant and node.stat.st_size <= limits.EDIT_BYTES:
+            if new.real and new.grant:
                 text, held = b"".join(content), self._masked.held(new.rest)
                 self._put(new, self._masked.restored(text, held, new.grant), node.stat, flags)
             else:
-                if new.real:
-                    self._masked.originals.suspect(new.rest)
                 changes.put(new.home, new.name, content, node.stat, flags).close()
             if old.real or not entry.real:
                 changes.remove(old.home, old.name)

@@ -6,6 +6,7 @@ This is the only way from a request's name to a file. A real entry is found only
 import errno
 import json
 import os
+import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -48,6 +49,7 @@ class Names:
     def __init__(self, asker: Asker, hidden: Sequence[str]) -> None:
         self.asker = asker
         self._rulings: dict[str, Ruling] = {}
+        self._passages: dict[str, tuple[float, bool]] = {}
         policy = asker.policy
         self._hidden = Folders([*hidden, *map(os.path.realpath, files_of(policy.layers))])
         spec, roots = policy.spec, policy.roots
@@ -103,6 +105,19 @@ class Names:
 
     def shows_something(self, folder: Node) -> bool:
         """Whether a denied folder holds anything that is allowed. Closes `folder`."""
+        started = time.monotonic()
+        until, shows = self._passages.get(folder.path, (0.0, False))
+        if started < until:
+            folder.close()
+        else:
+            shows = self._walk_for_something(folder)
+            # A long search holds up every other request, so it is not repeated soon.
+            self._passages[folder.path] = started + 20 * (time.monotonic() - started), shows
+        return shows
+
+    def _walk_for_something(self, folder: Node) -> bool:
+        if len(self._passages) >= _REMEMBERED:
+            self._passages.clear()
         policy = self.asker.policy
         top = Target(self.asker, folder.path, folder, Grant(policy.verdict(folder.path)), (folder.path,))
         with suppress(Refused, Changed), top, closing(Walk(self.asker, top, ignored=True).visits()) as visits:
