@@ -56,7 +56,7 @@ def starts(run, name, most_files, commits, goal):
     )
     yield Row(f"`run` on {size}: the first start", *times, "`git clone --no-local`", goal)
     later, committing, bare = in_turns(
-        5,
+        3,
         lambda _: inside(0, "true"),
         lambda _: inside(0, *GIT, "commit", "-q", "--allow-empty", "-m", "inside"),
         lambda _: inside("bare", "true", flags=("--policy", without)),

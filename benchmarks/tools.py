@@ -22,7 +22,7 @@ def images(run):
     ours, theirs = run.mcp(*MCP, "--address", run.address), run.mcp("mcp-server-filesystem", run.work)
     for name, size, count in (("20 KiB", 20 * KIB, 200), ("1 MiB", MIB, 20)):
         # Compressed pixels look random, and nothing decodes them.
-        files = [b"\x89PNG\r\n\x1a\n" + random.Random(n).randbytes(size - 8) for n in range(count)]
+        files = [b"\x89PNG\r\n\x1a\n" + random.Random(size + n).randbytes(size - 8) for n in range(count)]
         paths = [run.work / f"{size}-{n}.png" for n in range(count)]
         for path, data in zip(paths, files, strict=True):
             path.write_bytes(data)

@@ -5,7 +5,7 @@ alone, each with a margin on both sides, and `Findings` exists only once every s
 """
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -13,6 +13,7 @@ from msgspec import Struct
 from gatewayd import limits
 from gatewayd.deadline import Deadline
 from gatewayd.secrets.finding import Finding, merged
+from gatewayd.secrets.helpers import both
 from gatewayd.secrets.scanner import Detection, Scanner
 from gatewayd.secrets.values import Values
 
@@ -21,8 +22,6 @@ _KEPT = 20_000
 # A found value is also masked where it recurs without what gave it away. A short one is not: with the password
 # "postgres", the masks themselves would tell it.
 _RECURRING = range(12, 513)
-
-_helpers = ThreadPoolExecutor(2, "gatewayd-scan")
 
 
 class Stretch(NamedTuple):
@@ -75,12 +74,7 @@ class Scan(Struct):
             if number + 1 == count:
                 self._add(done, self._scan(number))
                 break
-            helper = _helpers.submit(self._scan, number + 1)
-            try:
-                self._add(done, self._scan(number))
-            finally:
-                # A helper that has started reads from our descriptor, so it must finish before we leave.
-                theirs = None if helper.cancel() else helper.result()
+            _, theirs = both(lambda: self._add(done, self._scan(number)), partial(self._scan, number + 1))
             self._add(done, self._scan(number + 1) if theirs is None else theirs)
         return _NONE if done == _NONE.stretches else Findings(done)
 

@@ -67,10 +67,15 @@ def _expansions(expression: str, parts: Mapping[str, str | list[str]]) -> Iterat
 class Forms:
     def __init__(self, files: tuple[str, ...], cache_dir: Path | None) -> None:
         self._forms = [form for file in files for form in _forms(file)]
-        self._triggers = Triggers([form.expression.encode() for form in self._forms], cache_dir)
+        self.triggers = Triggers([form.expression.encode() for form in self._forms], cache_dir)
 
-    def find(self, data: bytes, pace: Callable[[], None]) -> tuple[list[Finding], list[int]]:
-        """The findings, and where Base64 that holds text ends. `pace` is called for each place that is looked at."""
+    def find(
+        self, data: bytes, pace: Callable[[], None], ends: list[tuple[int, int]] | None
+    ) -> tuple[list[Finding], list[int]]:
+        """The findings, and where Base64 that holds text ends. `pace` is called for each place that is looked at.
+
+        `ends` is what the triggers found, if they have been run.
+        """
         findings: list[Finding] = []
         encoded: list[int] = []
         # For each form, how far it has got.
@@ -89,7 +94,10 @@ class Forms:
                 done[number], found = _apply(form, data, groups) if match else (start, [])
                 findings.extend(found)
 
-        self._triggers.scan(data, look)
+        if ends is None:
+            self.triggers.scan(data, look)
+        for number, end in ends or ():
+            look(number, 0, end, 0, None)
         return findings, encoded
 
 

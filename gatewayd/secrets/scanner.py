@@ -7,7 +7,6 @@ If the answer cannot be told, the scan refuses (promise 6).
 import logging
 import re
 import threading
-from collections.abc import Iterator
 from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +18,7 @@ from gatewayd.errors import Reason, Refused
 from gatewayd.secrets import encoded
 from gatewayd.secrets.finding import Finding, marker, merged
 from gatewayd.secrets.forms import Forms
+from gatewayd.secrets.helpers import both
 from gatewayd.secrets.lanes import Lanes, Turn
 from gatewayd.secrets.patterns import OwnPatterns
 from gatewayd.secrets.providers import Providers
@@ -33,6 +33,7 @@ _BASE64_DEPTH = 2
 _PIECE_BYTES = 64 * 1024
 _LONGEST_TOKEN = 16 * 1024
 _CONTEXT_BYTES = 512
+_WORTH_A_HELPER = 48 * 1024
 _HIDDEN_ALREADY = re.compile(rb"GWMASK[A-Za-z0-9]*|\[masked:[^\]]*\]")
 # Short words and numbers between separators. A name needs a blank, a quote, ":" or "=" before its value, and a
 # token has a longer or a more jumbled run, so no built-in rule matches such a text.
@@ -123,8 +124,13 @@ class Scanner:
 
 
 def _find(rules: _Rules, detection: Detection, turn: Turn, depth: int, text: bytes) -> list[Finding]:
-    tokens = list(_provider_tokens(rules.providers, turn, text))
-    others, base64_ends = (rules.shapes_and_names if detection.by_name else rules.shapes).find(text, turn.step)
+    forms = rules.shapes_and_names if detection.by_name else rules.shapes
+    find_tokens = partial(_provider_tokens, rules.providers, turn, text)
+    if len(text) < _WORTH_A_HELPER:
+        tokens, ends = find_tokens(), None
+    else:
+        tokens, ends = both(find_tokens, partial(forms.triggers.few_ends, text))
+    others, base64_ends = forms.find(text, turn.step, ends)
     own = _find_own(detection, text)
     if base64_ends and depth:
         others += encoded.in_base64(text, base64_ends, partial(_find, rules, detection, turn, depth - 1))
@@ -143,11 +149,13 @@ def _find_own(detection: Detection, text: bytes) -> list[Finding]:
     return findings
 
 
-def _provider_tokens(providers: Providers, turn: Turn, text: bytes) -> Iterator[Finding]:
+def _provider_tokens(providers: Providers, turn: Turn, text: bytes) -> list[Finding]:
+    tokens = []
     for first in range(0, len(text), _PIECE_BYTES):
         last = first + _PIECE_BYTES
         start = max(0, first - _CONTEXT_BYTES)
         end = text.find(b"\n", last + _CONTEXT_BYTES, last + _LONGEST_TOKEN) + 1 or last + _LONGEST_TOKEN
         found = turn.run(partial(providers.find, text[start:end]))
         turn.step(len(found))
-        yield from (Finding(start + a, start + b, rule) for a, b, rule, _ in found if first <= start + a < last)
+        tokens += [Finding(start + a, start + b, rule) for a, b, rule, _ in found if first <= start + a < last]
+    return tokens

@@ -9,6 +9,8 @@ import hyperscan
 
 from gatewayd.secrets.rule_cache import CacheEntry
 
+_FEW = 5000
+
 
 class Triggers:
     def __init__(self, expressions: Sequence[bytes], cache_dir: Path | None = None) -> None:
@@ -17,8 +19,8 @@ class Triggers:
         # Each scan under way needs working memory of its own.
         self._idle: list[hyperscan.Scratch] = []
 
-    def scan(self, data: bytes, on_match: Callable[[int, int, int, int, Any], None]) -> None:
-        """Call `on_match(expression's number, 0, end, 0, None)` for each end of a match."""
+    def scan(self, data: bytes, on_match: Callable[[int, int, int, int, Any], bool | None]) -> None:
+        """Call `on_match(expression's number, 0, end, 0, None)` for each end of a match, until it is true."""
         try:
             scratch = self._idle.pop()
         except IndexError:
@@ -27,6 +29,20 @@ class Triggers:
             self._database.scan(data, on_match, scratch=scratch)
         finally:
             self._idle.append(scratch)
+
+    def few_ends(self, data: bytes) -> list[tuple[int, int]] | None:
+        """Each expression's number and end, in the order of `scan`. None if they are too many to hold."""
+        ends: list[tuple[int, int]] = []
+
+        def stop_if_full(number: int, _start: int, end: int, _flags: int, _context: Any) -> bool:
+            ends.append((number, end))
+            return len(ends) > _FEW
+
+        try:
+            self.scan(data, stop_if_full)
+        except hyperscan.ScanTerminated:
+            return None
+        return ends
 
 
 def _stored(entry: CacheEntry) -> hyperscan.Database | None:
