@@ -55,8 +55,9 @@ class Content:
         if self.capped:
             self.end = grant.max_file_bytes
             extent = extent if grant.content == "deny" else min(extent, self.end + limits.SCAN_MARGIN_BYTES)
-        whole = node.read(0, extent) if extent <= snapshot.BLOCK else None
         known = asker.shared.files.get(self._key)
+        # Of a file that may yet be refused as binary, little is read at once.
+        whole = node.read(0, extent) if extent <= (_ALWAYS_CHECKED if known or binary else snapshot.BLOCK) else None
         if not (known and known.snapshot.is_of(whole) and (binary or not known.binary)):
             read = node.read if whole is None else lambda offset, length: whole[offset : offset + length]
             known = self._snapshot(known, read, extent, encoding, binary=binary, afresh=afresh)
@@ -88,8 +89,7 @@ class Content:
 
     def as_stored(self) -> bytes | None:
         """The text of a small file, if nothing in it is masked, cut off or decoded. It lets a search skip the file."""
-        whole = self.bytes.whole
-        return whole if whole and not (self.masked or self.capped) and self.bytes.snapshot.blocks[0].ascii else None
+        return self.bytes.whole if self.bytes.snapshot.utf8 and not (self.masked or self.capped) else None
 
     def release(self, size: int, ranges: Sequence[Sequence[int]] | None = None) -> Release:
         """For the record: `size` bytes went out, from these runs of lines."""

@@ -21,7 +21,6 @@ from gatewayd.policy import globs
 
 T = TypeVar("T")
 
-_READ = Action.READ
 _NOTED = 16
 """How many of the entries that were passed over are remembered."""
 
@@ -174,7 +173,10 @@ class Walk:
                 self._note(self.links, path, is_folder)
             if not (shown or is_folder):
                 continue
-            grant, sealed = self._judge(path, is_folder)
+            try:
+                grant, sealed = self._authorize(path), False
+            except Refused as refusal:
+                grant, sealed = None, self._seals(refusal, path, is_folder)
             resumed = bool(after) and name == after[0]
             if grant and (not resumed or (self.revisits and len(after) == 1)):
                 if shown:
@@ -191,19 +193,16 @@ class Walk:
 
     def _authorize(self, path: str) -> Grant:
         others = self._other_spellings and [spelling + path[self._start :] for spelling in self._other_spellings]
-        return authorize(self._asker, _READ, [*others, path], path)
+        return authorize(self._asker, Action.READ, [*others, path], path)
 
-    def _judge(self, path: str, is_folder: bool) -> tuple[Grant | None, bool]:
-        """The grant, and whether nothing beneath is readable: an exception may spare a file in a denied folder."""
-        try:
-            return self._authorize(path), False
-        except Refused as refusal:
-            if refusal.reason not in (Reason.DENIED, Reason.OUTSIDE_WORKSPACE):
-                raise
-            sealed = not is_folder or self._asker.policy.seals(path)
-            if sealed and self.on_withheld:
-                self.on_withheld(path + "/" * is_folder, refusal)
-            return None, sealed
+    def _seals(self, refusal: Refused, path: str, is_folder: bool) -> bool:
+        """Whether nothing beneath is readable either: an exception may spare a file in a denied folder."""
+        if refusal.reason not in (Reason.DENIED, Reason.OUTSIDE_WORKSPACE):
+            raise refusal
+        sealed = not is_folder or self._asker.policy.seals(path)
+        if sealed and self.on_withheld:
+            self.on_withheld(path + "/" * is_folder, refusal)
+        return sealed
 
     def _enter(self, parent: Node, name: str, level: _Level) -> Iterator[Visit]:
         if (folder := parent.child(name)) is None:

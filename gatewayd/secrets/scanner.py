@@ -33,7 +33,7 @@ _BASE64_DEPTH = 2
 _PIECE_BYTES = 64 * 1024
 _LONGEST_TOKEN = 16 * 1024
 _CONTEXT_BYTES = 512
-_WORTH_A_HELPER = 48 * 1024
+_WORTH_A_HELPER = 128 * 1024
 _HIDDEN_ALREADY = re.compile(rb"GWMASK[A-Za-z0-9]*|\[masked:[^\]]*\]")
 # Short words and numbers between separators. A name needs a blank, a quote, ":" or "=" before its value, and a
 # token has a longer or a more jumbled run, so no built-in rule matches such a text.

@@ -91,7 +91,7 @@ class Document:
             if self._masks and (masks := self._masks(block.start, block.start + len(raw))):
                 text = self._masked(block, raw, masks)
             else:
-                text = raw if block.ascii else self._decoded(raw)
+                text = raw if block.utf8 else self._decoded(raw)
             self._held = (number, text if number else text.removeprefix(BOM))
         return self._held[1]
 

@@ -44,7 +44,8 @@ class Block(Struct, frozen=True, gc=False):
     crlfs_through: int
     starts_line: bool
     ends_line: bool
-    ascii: bool
+    utf8: bool
+    """Whether its bytes are valid UTF-8 that needs no decoding."""
 
     def is_in(self, read: Read) -> bool:
         return _fingerprint(read(self.start, self.end - self.start)) == self.fingerprint
@@ -57,6 +58,8 @@ class Snapshot(Struct, frozen=True, gc=False):
     encoding: Encoding
     blocks: Sequence[Block]
     digest: str
+    utf8: bool
+    """Whether every block is."""
     _before_last: "hashlib._Hash | None"
     """The hash of all blocks but the last, from which a longer snapshot goes on."""
 
@@ -90,7 +93,7 @@ def take(read: Read, extent: int, encoding: Encoding, shorter: Snapshot | None, 
         start += len(raw)
         if start < extent and not deadline.allows_more():
             break
-    return Snapshot(start, encoding, blocks, sha.hexdigest(), before_last)
+    return Snapshot(start, encoding, blocks, sha.hexdigest(), all(block.utf8 for block in blocks), before_last)
 
 
 def _cut(raw: bytes, encoding: Encoding) -> int:
@@ -116,7 +119,7 @@ def _describe(raw: bytes, encoding: Encoding, last: Block | None) -> Block:
         crlfs_through=(last.crlfs_through if last else 0) + (stringzilla.count(text, b"\r\n") if crs else 0),
         starts_line=last is None or last.ends_line,
         ends_line=text.endswith(b"\n") or (last is None and text == BOM),
-        ascii=not encoding.wide and raw.isascii(),
+        utf8=not encoding.to_utf8(raw)[1] if encoding.utf8 else not encoding.wide and raw.isascii(),
     )
 
 
