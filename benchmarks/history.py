@@ -37,6 +37,7 @@ def starts(run, name, most_files, commits, goal):
     size = f"{count:,} files and {commits} commits"
     without = run.policy(f"no-history-{name}", workspace=str(top), sandbox={"history": 0})
     inputs.settle()
+    output("git", "status", cwd=top)  # Or git would distrust the times of files that are as new as the index.
 
     def inside(state, *command, flags=()):
         state = run.top / f"history-{name}-{state}"
