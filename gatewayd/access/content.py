@@ -45,7 +45,7 @@ class Content:
     )  # fmt: skip
 
     def __init__(
-        self, asker: Asker, node: Node, grant: Grant, encoding: Encoding, *, binary: bool, afresh: bool
+        self, asker: Asker, node: Node, grant: Grant, encoding: Encoding, *, binary: bool, as_text: bool, afresh: bool
     ) -> None:
         self._asker, self._node, stat = asker, node, node.stat
         self._key = (stat.st_dev, stat.st_ino, encoding.name, grant.dependency)
@@ -63,7 +63,7 @@ class Content:
             known = self._snapshot(known, read, extent, encoding, binary=binary, afresh=afresh)
         self.binary = known.binary
         self.bytes = snapshot.Bytes(known.snapshot, node.read, whole)
-        detection = detection_for(asker, grant, binary=known.binary)
+        detection = detection_for(asker, grant, binary=known.binary and not as_text)
         self._scan = Scan(asker.shared.scanner, detection, self.bytes.read, extent, asker.deadline)
         self._findings = (known.detection == detection and known.findings) or self._scanned(known, detection)
         self.masked = bool(self._findings.rules) and grant.content != "allow"

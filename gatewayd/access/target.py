@@ -96,15 +96,24 @@ class Target(Struct, eq=False):
         return node
 
     def content(
-        self, encoding: Encoding = UTF8, *, binary: bool = False, afresh: bool = False, advise: bool = True
+        self,
+        encoding: Encoding = UTF8,
+        *,
+        binary: bool = False,
+        as_text: bool = False,
+        afresh: bool = False,
+        advise: bool = True,
     ) -> Content:
-        """The file, scanned whole. `binary` admits one that is not text. `afresh` trusts no file times."""
+        """The file, scanned whole. `binary` admits one that is not text, and `as_text` scans it as if it were.
+
+        `afresh` trusts no file times.
+        """
         node = self.existing(advise=advise)
         try:
             node.open()
         except PermissionError:
             raise forbidden(self.text) from None
-        self._content = Content(self._asker, node, self.grant, encoding, binary=binary, afresh=afresh)
+        self._content = Content(self._asker, node, self.grant, encoding, binary=binary, as_text=as_text, afresh=afresh)
         return self._content
 
     def _look_alikes(self) -> list[str]:

@@ -2,14 +2,13 @@
 
 from gatewayd import limits
 from gatewayd.access.asker import Attempt
-from gatewayd.access.content import detection_for, holds_credential
+from gatewayd.access.content import holds_credential
 from gatewayd.access.target import Target, with_target
 from gatewayd.display import quoted, timestamp
 from gatewayd.errors import Reason, Refused, invalid
 from gatewayd.model import requests
 from gatewayd.model.results import Image
 from gatewayd.operations.call import Call, Pending
-from gatewayd.secrets.findings import findings_in
 from gatewayd.text.formats import SNIFFED, image_format
 
 IMAGE_BYTES = limits.REPLY_BYTES
@@ -25,15 +24,12 @@ def read_image(call: Call, attempt: Attempt, _: requests.ReadImage) -> Pending[I
         grant, stat = target.grant, target.existing().stat
         if stat.st_size > (most := min(reply_cap, grant.max_file_bytes)):
             raise invalid(f"{quoted(target.text)} has {stat.st_size:,} bytes; an image may have {most:,}.")
-        content = target.content(binary=True)
+        # Text can be given an image's first bytes, so it is scanned as text is: by name too.
+        content = target.content(binary=True, as_text=True)
         data = content.bytes.read(0, content.size) if content.size else b""
         if not (kind := image_format(data[:SNIFFED])):
             raise Refused(Reason.BINARY, f"{quoted(target.text)} is not a PNG, JPEG, GIF or WebP image.")
-        # Text can be given an image's first bytes, so it is also scanned as text is: by name too.
-        as_text = detection_for(call, grant, binary=False)
-        if content.masked or (
-            grant.content != "allow" and findings_in(data, call.shared.scanner, as_text, call.deadline)
-        ):
+        if content.masked:
             raise holds_credential()
         image = data, f"image/{kind.lower()}", grant.shown, content.bytes.snapshot.digest, timestamp(stat.st_mtime_ns)
         event = call.event(attempt, content.release(len(data)))
