@@ -222,18 +222,32 @@ def test_exit_status(machine):
     assert "Permission denied" in machine.run(["./seen"], status=126)
 
 
-def test_each_signal_arrives_once(machine):
-    names = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGWINCH", "SIGTERM")
-    listener = python("""from signal import *
+LISTENER = python("""from signal import *
 pthread_sigmask(SIG_BLOCK, valid_signals()); print(flush=True)
 while True: print(sigwait(valid_signals()).name, flush=True)""")
-    with machine.started(listener) as process:
+
+
+def heard(process):
+    assert select.select([process.stdout], [], [], 30)[0], "no signal arrived"
+    return process.stdout.readline().strip()
+
+
+def test_each_signal_arrives_once(machine):
+    with machine.started(LISTENER) as process:
         for send in (os.killpg, os.kill):
-            for name in names:
+            for name in ("SIGHUP", "SIGINT", "SIGQUIT", "SIGWINCH", "SIGTERM"):
                 send(process.pid, signal.Signals[name])
-                assert process.stdout.readline() == f"{name}\n"
+                assert heard(process) == name
                 os.kill(process.pid, signal.SIGUSR1)  # It takes the same way as a second copy would.
-                assert process.stdout.readline() == "SIGUSR1\n"
+                assert heard(process) == "SIGUSR1"
+
+
+def test_no_signal_is_held_back_when_they_come_in_quick_succession(machine):
+    with machine.started(LISTENER) as process:
+        for send, number in [(os.killpg, signal.SIGHUP), (os.kill, signal.SIGUSR1)] * 1000:
+            send(process.pid, number)
+            while (name := heard(process)) != number.name:
+                assert name == "SIGHUP"  # Two to the whole group that merge on their way can arrive as three.
 
 
 @pytest.mark.parametrize("end", ["the command exits", "the gateway is killed"])

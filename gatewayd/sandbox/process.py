@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import pickle
+import select
 import shutil
 import signal
 import socket
@@ -87,9 +88,9 @@ class Sandbox:
         When it returns, every process inside has ended, and reading `fuse` fails with ENODEV.
         """
         assert self._fuse is not None, "nothing serves the view"
-        with self._passing_signals():
+        with _catching_signals() as signals:
             send(self._channel, Message(Kind.START))
-            while (message := receive(self._channel)).kind == Kind.STOPPED:
+            while (message := self._next_message(signals)).kind == Kind.STOPPED:
                 self._suspend(message.number)
             self._end()
         _take_back_terminal()
@@ -105,24 +106,41 @@ class Sandbox:
             with suppress(ChildProcessError):
                 os.waitpid(self._launcher, 0)
 
-    def _pass_on(self, number: int, _frame: object = None) -> None:
-        if self._channel.fileno() >= 0:
-            send(self._channel, Message(Kind.SIGNAL, number))
-
-    @contextmanager
-    def _passing_signals(self) -> Iterator[None]:
-        with ExitStack() as restore:
-            for number in _PASSED_ON:
-                restore.callback(signal.signal, number, signal.signal(number, self._pass_on))
-            yield
+    def _next_message(self, signals: int) -> Message:
+        """Signals are passed on meanwhile."""
+        waiting = select.poll()  # Unlike `select`, it takes descriptors above 1,023.
+        waiting.register(signals, select.POLLIN)
+        waiting.register(self._channel, select.POLLIN)
+        while signals in dict(waiting.poll()):
+            for number in os.read(signals, 256):
+                if number in _PASSED_ON:
+                    send(self._channel, Message(Kind.SIGNAL, number))
+        return receive(self._channel)
 
     def _suspend(self, cause: int) -> None:
         """Stops the job after the command has stopped, and no sooner: an editor needs the view to put itself away."""
         if not os.isatty(0) and cause == signal.SIGSTOP:
             return  # No shell waits for this, and whoever stopped the command may need the view.
-        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        caught = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
         os.kill(0 if os.isatty(0) else os.getpid(), signal.SIGTSTP)
-        signal.signal(signal.SIGTSTP, self._pass_on)
+        signal.signal(signal.SIGTSTP, caught)
+
+
+@contextmanager
+def _catching_signals() -> Iterator[int]:
+    """A pipe that gets each signal's number.
+
+    A handler would not do: Python runs it only when the main thread wakes, and a signal that another thread takes, or
+    that comes just before a call blocks, does not wake it.
+    """
+    readable, writable = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    with ExitStack() as restore:
+        restore.callback(os.close, readable)
+        restore.callback(os.close, writable)
+        restore.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(writable, warn_on_full_buffer=False))
+        for number in _PASSED_ON:
+            restore.callback(signal.signal, number, signal.signal(number, lambda *_: None))
+        yield readable
 
 
 def _spawn_launcher(descriptors: dict[int, int]) -> int:
