@@ -255,11 +255,36 @@ def test_gatewayds_own_code_is_protected_if_it_is_in_the_workspace(host):
     assert "stay private" in done.stderr and not (host.work / "lib/site-packages/evil.pth").exists()
 
 
+def test_the_gateway_runs_no_program_that_the_sandbox_could_have_planted(project):
+    project.git("init", "-q")
+    path = {**os.environ, "PATH": f"{project.work}/.venv/bin:.:{os.environ['PATH']}"}
+    planted = "git .venv/bin/git .venv/bin/gatewayd"
+    plant = f"mkdir -p .venv/bin; printf '#!/bin/sh\\n: > {project.work}/ran' | tee {planted}; chmod +x {planted}"
+    assert project.inside(f"{plant}; command -v git", env=path).stdout.endswith("/.venv/bin/git\n")
+    project.inside("true", env=path)
+    assert not (project.work / "ran").exists() and not (project.work / ".venv/bin/gatewayd").exists()
+    assert "loads code from" in project.inside("true", env={**os.environ, "PYTHONPATH": "."}, status=1).stderr
+
+
+def test_private_files_beneath_a_folder_that_went_outside_stand_in_nobodys_way(host):
+    host.inside("for d in a b p/q; do mkdir -p $d/__pycache__; touch $d/__pycache__/m.pyc; done; echo A=1 > b/.env")
+    (host.work / "b").rmdir()
+    (host.work / "p/q").rmdir()
+    assert host.inside("rm -r p; mv a b; find .").stdout.split() == [
+        ".",
+        "./b",
+        "./b/__pycache__",
+        "./b/__pycache__/m.pyc",
+    ]
+    assert [path.read_text() for path in host.state.rglob(".env")] == ["A=1\n"]
+
+
 def test_a_link_that_a_rule_leads_through_stays(host):
     host.put("store/private/rows", PRIVATE)
-    host.link("data", "store")
+    host.link("data", "current")
+    host.link("current", "store")
     host.write_policy(deny=["/data/private/"])
-    host.inside("rm data || mv data other || true")
+    host.inside("rm data || mv data other || rm current || true")
     assert not leaked(host.inside(EVERYTHING).stdout)
 
 

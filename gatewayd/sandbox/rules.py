@@ -37,7 +37,9 @@ class HistoryRules:
         return self._ruling(path).grant is None
 
     def protects(self, path: str) -> bool:
-        return self._ruling(path).side is Side.PROTECTED
+        # What stands in the place of a protected path's folder could be a link.
+        on_the_way = self._names.anchors_a_rule(self._absolute(path), or_is_named=False)
+        return on_the_way or self._ruling(path).side is Side.PROTECTED
 
     def cap(self, path: str) -> int:
         return grant.max_file_bytes if (grant := self._ruling(path).grant) else 0

@@ -7,7 +7,6 @@ import resource
 import shlex
 import shutil
 import signal
-import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -27,7 +26,7 @@ from gatewayd.instance import Instance, user_name
 from gatewayd.model.events import Run
 from gatewayd.model.requests import Origin
 from gatewayd.policy.load import files_of, refuse_looser_flags
-from gatewayd.sandbox import plan, summary
+from gatewayd.sandbox import own_code, plan, summary
 from gatewayd.sandbox.confine import confine
 from gatewayd.sandbox.mount import Mount
 from gatewayd.sandbox.process import NotStarted, Sandbox
@@ -75,7 +74,7 @@ def run(options: Options, command: Sequence[str], *, network: bool, env: Sequenc
             binds=[plan.Bind(str(session.git), f"{inside}/.git")] if session.git else [],
             hidden=session.hidden,
             tools=[*wanted.tools, *(os.path.abspath(os.path.expanduser(tool)) for tool in tools)],
-            env=[*wanted.env, *env],
+            env=[f"PATH={session.path}" if each == "PATH" else each for each in ("PATH", *wanted.env, *env)],
             network=network or wanted.network,
         )
         sandbox = cleanup.enter_context(Sandbox(laid_out))
@@ -122,6 +121,12 @@ class _Session:
         cleanup.callback(instance.close)
         self.policy = instance.source.callers.policies[0]
         plan.check_workspace(workspace := self.policy.roots.workspace)
+        self.path = os.environ.get("PATH", os.defpath)
+        """The user's, for the command."""
+        loaded = own_code.loaded_from(workspace)
+        self._own_code = [*loaded, *own_code.distrust_path(workspace)]
+        if loaded and not options.quiet:
+            summary.tell([f"gatewayd runs from {', '.join(_outermost(loaded))}, so changes there stay private"])
         name = hashlib.sha256(os.fsencode(f"{workspace}\0{options.caller}")).hexdigest()[:16]
         self.folder = Path(os.path.realpath(instance.state_dir), "sandboxes", name)
         self._own = self.folder / "own"
@@ -145,11 +150,7 @@ class _Session:
         self.hidden += self._git_dirs
         self._asker = asker = view.asker_for(self.instance, self._options.caller, self._origin)
         asker.obeyed = [join(workspace, path) for path in repository.obeyed] if repository else []
-        # Whoever could change our own code would have no limits in the next run.
-        installed = {os.path.realpath(path) for path in (sys.prefix, os.path.dirname(places.__file__), *sys.path)}
-        if own_code := _outermost([path for path in installed if beneath(workspace, path)]):
-            asker.obeyed = [*asker.obeyed, *own_code]
-            notes += [f"gatewayd runs from {', '.join(own_code)}, so changes there stay private"] * (not self.quiet)
+        asker.obeyed = [*asker.obeyed, *self._own_code]
         names = Names(asker, self.hidden)
         names.obey_links(self._git_dirs)
         key = state_key(self.instance.state_dir, "stand-ins")

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from stat import S_ISDIR, S_ISLNK, S_ISREG
@@ -16,13 +17,14 @@ from gatewayd.view.databases import Databases
 from gatewayd.view.inodes import Inode, Side, identity
 from gatewayd.view.links import admits_links, same_treatment
 from gatewayd.view.masked import MaskedFiles, is_binary
-from gatewayd.view.names import Entry, Folder
+from gatewayd.view.names import Entry, Folder, own_folder
 from gatewayd.view.protocol import Attributes
 from gatewayd.view.readability import Readability
 from gatewayd.view.tree import Tree, refusal
 from gatewayd.view.versions import Version, Versions
 from gatewayd.view.writing import CAPPED
 
+_ORPHANS = "orphaned private files"
 ANCHOR = refusal("sandbox.link", "A rule names a path through this one, so a link here stays as it is.")
 TO_DENIED = refusal("sandbox.move", "A real file cannot be moved to a denied or protected name.")
 
@@ -163,7 +165,7 @@ class Entries:
                 raise CAPPED
             self.secure(name, name.grant)
         if name.real:
-            name.home.confirm()
+            (name.home if self._versions.of(node.stat) else node).confirm()
         with self._versions.across(node):
             yield
         if inode and inode.named:
@@ -183,12 +185,22 @@ class Entries:
                 if name.real and folder.real and (real := {entry.name for entry in folder.real.entries()}):
                     if real != {"__pycache__"}:
                         raise error(errno.ENOTEMPTY)
-                    _remove_beneath(folder.real, lambda file: file.endswith(".pyc"))
-                if folder.own and name.existing()[0].real:
-                    _remove_beneath(folder.own, lambda _: False)
-                    changes.remove(name.folder.side(real=False), name.name, is_folder=True)
+                    _remove_bytecode(folder.real)
+            if name.existing()[0].real:
+                self.clear_private(name)
         finally:
             self._tree.inodes.forget(inode.id, 1)
+
+    def clear_private(self, name: Name) -> None:
+        """What the private folder has beneath a name that shows none of it: its real folders went outside."""
+        if (own := name.folder.own) and (left := own.child(name.name)):
+            with left:
+                try:
+                    _remove_bytecode(left)
+                    changes.remove(own, name.name, is_folder=True)
+                except OSError:
+                    with own_folder(name.folder.inode.top, _ORPHANS) as orphans:
+                        changes.rename(own, name.name, orphans, f"{time.time_ns()}-{name.name[:64]}")
 
     def hide_real(self, name: Name) -> None:
         if name.side is Side.PROTECTED and name.folder.real and (stat := name.folder.real.stat_of(name.name)):
@@ -216,13 +228,13 @@ class Entries:
             self._on_own_name(new.rest)
 
 
-def _remove_beneath(folder: Node, removable: Callable[[str], bool]) -> None:
-    """Empty a folder of its folders and of the removable files. Any other file makes it `ENOTEMPTY`."""
+def _remove_bytecode(folder: Node) -> None:
+    """Empty a folder of its folders and of its .pyc files. Any other file makes it `ENOTEMPTY`."""
     for entry in list(folder.entries()):
         if node := folder.child(entry.name):
             with node:
                 if S_ISDIR(node.stat.st_mode):
-                    _remove_beneath(node, removable)
-                elif not removable(entry.name):
+                    _remove_bytecode(node)
+                elif not entry.name.endswith(".pyc"):
                     raise error(errno.ENOTEMPTY)
                 changes.remove(folder, entry.name, is_folder=node.is_folder)

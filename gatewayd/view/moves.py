@@ -83,6 +83,8 @@ class Moves:
                 version = self._entries.secure(old, old.grant, moving=True)
         with self._entries.giving_up(new):
             restored = self._restored(old, version, new)
+            if node.is_folder:
+                self._entries.clear_private(new)
             self._masked.originals.moved(old.rest, new.rest)
             self._tree.links.moved(node.stat.st_ino, new.rest)
             old.home.confirm()

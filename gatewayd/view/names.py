@@ -56,7 +56,16 @@ class Names:
         patterns = [*(deny.path for deny in spec.deny), *spec.secrets.values_from, *spec.sandbox.protect]
         anchored = [s for p in (*patterns, *spec.limits.max_file_bytes_for) for s in globs.spellings(p)]
         literals = [globs.split_literal(s.lstrip("~").removeprefix("./"))[0] for s in anchored if not globs.floats(s)]
-        self._anchors = [each for literal in literals for each in (roots.workspace + literal, roots.respell(literal))]
+        paths = [each for literal in literals for each in (roots.workspace + literal, roots.respell(literal))]
+        self._anchors = [spelling for path in paths for spelling in self._way_to(path)]
+
+    def _way_to(self, path: str) -> list[str]:
+        """A path, and its other spellings through each link that it leads through or is."""
+        roots = self.asker.policy.roots
+        if (rest := beneath(roots.workspace, path)) is None:
+            return []
+        with closing(self.asker.shared.root(roots.workspace).resolve(f"{rest}/x".lstrip("/"), roots.respell)) as found:
+            return [path, *(spelling.removesuffix("/x") for spelling in found.trail)]
 
     def ruling(self, path: str) -> Ruling:
         if (ruling := self._rulings.get(path)) is None:
@@ -82,9 +91,10 @@ class Names:
             return Ruling(Side.OWN, refusal=Refused(refusal.reason, "", refusal.rule))
         return Ruling(Side.REAL if grant.host else Side.PROTECTED, grant)
 
-    def anchors_a_rule(self, path: str) -> bool:
+    def anchors_a_rule(self, path: str, *, or_is_named: bool = True) -> bool:
         """Whether a rule names a path through this one, so that a link here would decide what the rule covers."""
-        return any(map(Folders([path]).covers, (*self._anchors, *self.asker.obeyed)))
+        anchors = (each for each in (*self._anchors, *self.asker.obeyed) if or_is_named or each != path)
+        return any(map(Folders([path]).covers, anchors))
 
     def obey_target(self, link: str) -> None:
         """What a protected link leads to is obeyed just as much."""
@@ -92,6 +102,7 @@ class Names:
         if beneath(self.asker.policy.roots.workspace, target) and target not in self.asker.obeyed:
             self.asker.obeyed = [*self.asker.obeyed, target]
             self._rulings.clear()
+            self._anchors += self._way_to(link)
 
     def obey_links(self, git_dirs: Sequence[str]) -> None:
         """For git's hooks and the protected names at the top. Deeper ones are met when they are looked up."""
@@ -193,7 +204,7 @@ class Folder:
             if S_ISLNK(real.st_mode):
                 self._names.obey_target(join(self.path, name))
             # Folders show both sides. Of two files, as anywhere, the one that was saved last counts.
-            if not own or (S_ISDIR(real.st_mode) if S_ISDIR(own.st_mode) else real.st_ctime_ns > own.st_ctime_ns):
+            if not own or (S_ISDIR(real.st_mode) if S_ISDIR(own.st_mode) else real.st_mtime_ns > own.st_ctime_ns):
                 return Entry(side, True, real, grant)
         elif real and refusal and S_ISDIR(real.st_mode) and self._is_passage(name):
             return Entry(Side.PASSAGE, True, real, None)

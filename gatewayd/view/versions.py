@@ -28,6 +28,8 @@ from gatewayd.view.tree import Tree
 
 QUICK_BYTES = 64 * limits.KIB
 """Work on no more than this is done without stepping aside."""
+SMALL_BYTES = 128 * limits.KIB
+"""A file of up to this size is always known by its digest."""
 _UNKNOWN = (-1, 0, 0)
 _STEP = 4 * limits.MIB
 
@@ -79,7 +81,7 @@ class Versions:
     def wrote(self, node: Node, version: Version, size: int) -> None:
         """After a change that should have left the file with this size. If it has another, we were not alone."""
         version.written = True
-        if (now := node.stat_now()).st_size == size:
+        if (now := node.stat_now()).st_size == size and (version.sha or size > SMALL_BYTES):
             self.put(now, version)
         else:
             version.stamp = _UNKNOWN

@@ -26,14 +26,13 @@ from gatewayd.view.originals import may_hold_stand_in
 from gatewayd.view.readability import Readability, searchable
 from gatewayd.view.reading import Reading
 from gatewayd.view.tree import Tree, refusal
-from gatewayd.view.versions import Version, Versions
+from gatewayd.view.versions import SMALL_BYTES, Version, Versions
 
 Time = tuple[int, int]
 
 CAPPED = refusal("limits.max_file_bytes", "A file over its cap is read-only.")
 _LINKED = refusal("hard-link", "A change does not pass through a hard link that someone else made.")
 _PROTECTED = refusal("sandbox.protect", "This stays as it is.")
-_SMALL_BYTES = 128 * limits.KIB
 _SETTLING_BYTES = 16 * limits.KIB
 """The rest of a stand-in, and what shows it to be a credential, come within so much after its start."""
 
@@ -75,8 +74,10 @@ class Writing:
             elif not version.readable:
                 raise holds_credential()
             elif not version.spans:
+                small = version.sha and max(size, node.stat.st_size) <= SMALL_BYTES
+                kept = self._versions.verified(node, version)[:size].ljust(size, b"\0") if small else None
                 _truncate(node, size)
-                version.sha = version.sha if size == node.stat.st_size else None
+                version.sha = None if kept is None else hashlib.sha256(kept)
                 self._versions.wrote(node, version, size)
             elif size > limits.EDIT_BYTES:
                 raise TOO_LARGE
@@ -128,7 +129,7 @@ class Writing:
             sha = None
             if version.sha and offset == size:
                 (sha := version.sha.copy()).update(data)
-            elif version.sha and max(size, end) <= _SMALL_BYTES:
+            elif version.sha and max(size, end) <= SMALL_BYTES:
                 sha = hashlib.sha256(change(self._versions.verified(node, version)))
             _write(node, offset, data, append)
             version.sha = sha
@@ -141,7 +142,7 @@ class Writing:
         too_large = max(size, offset + len(data)) > limits.EDIT_BYTES
         if not version.spans and (too_large or not holds):
             return True
-        if offset != size or size < _SMALL_BYTES or (offset < version.unsettled_until and not too_large):
+        if offset != size or size < SMALL_BYTES or (offset < version.unsettled_until and not too_large):
             return False
         # An append to a large file, such as a log.
         if not version.spans or version.spans[-1].end <= last_stretches(size) * STRETCH:
@@ -175,6 +176,8 @@ class Writing:
                 if inode.side is Side.PROTECTED or linked:
                     node, shared = self._copied(inode, node, grant, emptied), node
                     shared.close()
+                elif not self._versions.of(node.stat):
+                    node.confirm()  # Or it could be a link to anything, whose name went before its links were counted.
             yield node
             tree.changed(inode, node.stat_now())
             if inode.real and not inode.removed:
