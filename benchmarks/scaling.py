@@ -25,8 +25,8 @@ def cases(rig, gw):
 
     def ignored(size):
         top = folder(f"ignored{size}-", 50)
-        rules = "".join(f"**/name{n}/*.tmp\n" for n in range(size))
-        return lambda: put(f"{top}/.gitignore", f"{rules}{next(unique)}") and gw.list(top).entries
+        rules = "".join(f"**/name{n}/*.NEW\n" for n in range(size))  # Every line changes, so none is cached.
+        return lambda: put(f"{top}/.gitignore", rules.replace("NEW", str(next(unique)))) and gw.list(top).entries
 
     def policy(size):
         path = rig.policy(f"size{size}", deny=[f"**/team{n}/*.k{n}" for n in range(size)])
