@@ -276,3 +276,11 @@ def test_where_content_is_not_masked(host):
     gateway = host.embed(secrets={"allow_in": ["fixtures/"], "patterns": [{"name": "zz", "regex": r"ZZ-(\d+)"}]})
     counts = [gateway.read(name).masked for name in ("fixtures/a", "node_modules/p/a", "a", "fixtures/up/a")]
     assert counts == [0, 2, 3, 3]
+
+
+def test_a_planted_value_tests_no_guess_at_part_of_a_masked_one(live, gw):
+    user, shown = random_text(13, seed=5), set()
+    for guess in (PASSWORD[0], "_"):
+        live.put("f", f'postgres://{user}:{PASSWORD}@db.internal\npassword: "{user}:{guess}"\n')
+        shown.add(gw.read("f").text)
+    assert len(shown) == 1 and user in shown.pop()

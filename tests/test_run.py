@@ -1,5 +1,6 @@
 """Promises 8 and 9 by example: real programs under `gatewayd run`."""
 
+import json
 import os
 import signal
 import sqlite3
@@ -279,6 +280,38 @@ def test_private_files_beneath_a_folder_that_went_outside_stand_in_nobodys_way(h
     assert [path.read_text() for path in host.state.rglob(".env")] == ["A=1\n"]
 
 
+@pytest.mark.parametrize(
+    "attempt", ["mv store s2", "chmod 0 store", "mv store/values v", "mv api/inner x", "chmod 0 api"]
+)
+def test_the_way_that_an_env_files_link_leads_stays(host, attempt):
+    host.modes_bind = not os.getuid()
+    host.put("store/values", f"API_TOKEN={KNOWN}\n")
+    host.link("api/inner/.env", "../../store/values")
+    host.put("app.log", KNOWN)
+    host.inside(f"{attempt} || true")
+    assert host.inside("cat app.log").stdout.startswith("GWMASK")
+
+
+def test_a_deep_protected_link_protects_its_target_from_the_start(host):
+    host.put("shared/tasks.json")
+    host.link("sub/.vscode", "../shared")
+    host.inside("echo evil > shared/tasks.json")
+    assert text(host, "shared/tasks.json") == "text\n"
+
+
+def test_starting_the_sandboxs_repository_afresh_leaves_the_real_head(project):
+    project.git("init", "-qb", "main")
+    project.git("commit", "-qm", "first", "--allow-empty")
+    project.inside("rm -rf .git/*; git init -qb other")
+    assert project.git("branch", "--show-current") == "main"
+
+
+def test_a_number_stays_a_number(host):
+    host.put("a.json", original := f'{{"password": {(number := int.from_bytes(KNOWN[:5].encode()))}, "port": 1}}\n')
+    shown = host.inside("sed -i 's/: 1}/: 2}/' a.json; cat a.json").stdout
+    assert json.loads(shown)["password"] != number and text(host, "a.json") == original.replace(": 1}", ": 2}")
+
+
 def test_a_link_that_a_rule_leads_through_stays(host):
     host.put("store/private/rows", PRIVATE)
     host.link("data", "current")
@@ -434,3 +467,11 @@ def test_mount_serves_the_view_until_it_is_stopped(project):
 def test_bad_input_is_explained(host, arguments, status, cause):
     done = run("run", "--state-dir", host.state, *arguments, cwd=host.work)
     assert done.returncode == status and cause in done.stderr
+
+
+def test_whether_a_repeat_returns_tests_no_guess_at_part_of_it(host):
+    lead = random_text(13, 7)
+    for guess in (PASSWORD[0], "Z" if PASSWORD[0] != "Z" else "Y"):
+        host.put("f", f'password = "{PASSWORD}"\n# {lead}{PASSWORD}\n')
+        host.inside(f"""echo 'api_secret = "{lead}{guess}"' >> f""")
+        assert text(host, "f").count(PASSWORD) == 1

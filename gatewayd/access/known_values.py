@@ -39,6 +39,8 @@ class KnownValues:
         self._folders: dict[str, object] = {}
         self._files: dict[str, object] = {}
         """Both by path, each with its `_mark` when it was last read."""
+        self.ruled_links: set[str] = set()
+        """The symbolic links that were met at the names of such files, and at protected names."""
         self._looked = self._asked = self._cost = 0.0
 
     def detection(self, policy: Policy) -> Detection:
@@ -88,6 +90,8 @@ class KnownValues:
                         new.append(inner)
                 elif policy.may_hold_values(entry.name) and policy.holds_values(file := join(path, entry.name)):
                     self._files.setdefault(file, _UNSURE)
+                if entry.is_symlink() and ((link := join(path, entry.name)) in self._files or policy.protects(link)):
+                    self.ruled_links |= {link} if len(self.ruled_links) < limits.KNOWN_VALUES else set()
         return new
 
     def _read_file(self, policy: Policy, path: str) -> None:

@@ -40,11 +40,13 @@ class Shared:
     def root(self, path: str) -> Root:
         return self._roots.get(path) or self._roots.setdefault(path, Root(path))
 
-    def detection(self, policy: Policy) -> Detection:
-        """What to look for under a policy. The workspace's known values outlive a reload."""
+    def known(self, policy: Policy) -> KnownValues:
+        """They outlive a reload."""
         key = policy.path, policy.roots.workspace
-        known = self._known.get(key) or self._known.setdefault(key, KnownValues(self.root(key[1])))
-        return known.detection(policy)
+        return self._known.get(key) or self._known.setdefault(key, KnownValues(self.root(key[1])))
+
+    def detection(self, policy: Policy) -> Detection:
+        return self.known(policy).detection(policy)
 
     def keep_current(self) -> None:
         """Call it a few times a second, so that requests seldom wait for a look at the known values."""

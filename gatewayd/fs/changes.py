@@ -14,8 +14,8 @@ from contextlib import contextmanager, suppress
 
 from gatewayd.fs.node import Node, own_descriptors
 
-NO_REPLACE, EXCHANGE = 1, 2
-"""The flags of renameat2(2)."""
+NO_REPLACE = 1
+"""A flag of renameat2(2)."""
 NOW, UNCHANGED = (0, 2**30 - 1), (0, 2**30 - 2)
 """Times as utimensat(2) takes them: seconds and nanoseconds."""
 

@@ -15,7 +15,7 @@ MAX_DEPTH = 32
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
-class Folder:
+class UntrustedFolder:
     """Only the folders above `path` are trusted."""
 
     def __init__(self, path: Path) -> None:

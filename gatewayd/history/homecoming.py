@@ -13,7 +13,7 @@ from gatewayd.history.private import Left, PrivateRepository
 from gatewayd.history.replay import Replay
 from gatewayd.history.repository import BRANCHES, Head, Repository
 from gatewayd.history.rules import Rules
-from gatewayd.history.values import Values
+from gatewayd.history.values import HeldValues
 
 # What the sandbox fetched, or marked for a bisection, is not its work.
 _NOT_WORK = (b"refs/remotes/", b"refs/prefetch/", b"refs/bisect/")
@@ -60,7 +60,7 @@ def bring_home(
         refused = intake.admit(new)
         problems += [f"{oid[:10].decode()} cannot be used ({reason})" for oid, reason in refused.items()]
         # 3.
-        replay = Replay(repository, mirror, ledger, rules, Values(repository, ledger, rules), scratch)
+        replay = Replay(repository, mirror, ledger, rules, HeldValues(repository, ledger, rules), scratch)
         replay.run(new - refused.keys(), _dropped(mirror, given, left, refused))
         ledger.save()
 

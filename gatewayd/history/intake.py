@@ -12,7 +12,7 @@ import shutil
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from gatewayd.history.folder import Folder
+from gatewayd.history.folder import UntrustedFolder
 from gatewayd.history.git import Git, HistoryError, bare_repository, borrowing, shown
 from gatewayd.history.index import IndexEntry, read_index
 from gatewayd.history.ledger import Ledger
@@ -30,7 +30,7 @@ _OUR_NAME = {f"GIT_{role}_{part}": "gatewayd" for role in ("AUTHOR", "COMMITTER"
 
 
 class Intake:
-    def __init__(self, private: Folder, mirror: Git, ledger: Ledger, scratch: Path) -> None:
+    def __init__(self, private: UntrustedFolder, mirror: Git, ledger: Ledger, scratch: Path) -> None:
         self._private = private
         self._ledger = ledger
         self._mirror = mirror.bounded(_MEMORY_BYTES)

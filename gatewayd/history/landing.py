@@ -155,6 +155,8 @@ class Landing:
         (branch, commit), before = self._work.head, self._given.real_head
         if branch and refs.get(branch) != commit:
             return f"{_short(branch)} is not where the sandbox had it"
+        if before.commit and not commit:
+            return "the sandbox's has no commit"
         if branch in elsewhere:
             return "that branch is checked out in another worktree"
         if before.commit and not before.branch and self._not_on_a_branch(before.commit, *filter(None, [commit])):

@@ -30,7 +30,7 @@ from gatewayd.history.repository import Repository
 from gatewayd.history.rules import Rules
 from gatewayd.history.screen import Progress
 from gatewayd.history.settings import EXCLUDE_FILE, exact_pattern, settings_files
-from gatewayd.history.values import Values
+from gatewayd.history.values import HeldValues
 from gatewayd.secrets.restore import Held
 
 _FORMAT = 1
@@ -73,7 +73,7 @@ class History:
         self._depth = depth
         self._read_only = read_only
         self._held = contextlib.ExitStack()
-        self._values: Values | None = None  # Set while a sandbox has history.
+        self._values: HeldValues | None = None  # Set while a sandbox has history.
 
     def __enter__(self) -> Self:
         return self
@@ -150,7 +150,7 @@ class History:
         ledger.session.away = not self._read_only
         ledger.session.index_intact = ledger.session.mid_operation = False
         ledger.save()
-        self._values = Values(repository, ledger, self._rules)
+        self._values = HeldValues(repository, ledger, self._rules)
         tips = {b"HEAD": copy.real_head.commit} | {n: oid for n, oid in copy.real_refs.items() if b"refs/heads/" in n}
         given.tips = {os.fsdecode(name): oid.decode() for name, oid in tips.items() if oid}
 

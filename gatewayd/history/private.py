@@ -1,6 +1,6 @@
 """The repository that the sandbox sees as `.git`. It is the sandbox's text, so git is never run on it.
 
-We read its refs and copy its files with `Folder`, and we write it the same way.
+We read its refs and copy its files with `UntrustedFolder`, and we write it the same way.
 """
 
 import os
@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from gatewayd.history.folder import Folder
+from gatewayd.history.folder import UntrustedFolder
 from gatewayd.history.git import Git, HistoryError, format_config, shown
 from gatewayd.history.repository import BRANCHES, OPERATIONS, Head
 from gatewayd.history.settings import INCLUDE
@@ -39,7 +39,7 @@ class Left(NamedTuple):
 
 class PrivateRepository:
     def __init__(self, path: Path) -> None:
-        self.folder = Folder(path)
+        self.folder = UntrustedFolder(path)
 
     def left(self) -> Left:
         folder = self.folder

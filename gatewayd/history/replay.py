@@ -32,7 +32,7 @@ from gatewayd.history.plumbing import (
 from gatewayd.history.repository import Repository
 from gatewayd.history.rules import Rules
 from gatewayd.history.screen import MAX_BLOB_BYTES, working_file
-from gatewayd.history.values import Holdings, Values, combined
+from gatewayd.history.values import HeldValues, Holdings, combined
 from gatewayd.limits import MIB
 from gatewayd.secrets.standins import long_stand_ins
 
@@ -65,7 +65,7 @@ class _Draft:
 
 class Replay:
     def __init__(
-        self, repository: Repository, mirror: Git, ledger: Ledger, rules: Rules, values: Values, scratch: Path
+        self, repository: Repository, mirror: Git, ledger: Ledger, rules: Rules, values: HeldValues, scratch: Path
     ) -> None:
         self._repository = repository
         self._real = repository.git

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 
-from gatewayd.history.folder import Folder
+from gatewayd.history.folder import UntrustedFolder
 from gatewayd.history.git import Git, HistoryError, borrowing
 from gatewayd.history.index import IndexEntry
 from gatewayd.history.ledger import Ledger
@@ -31,7 +31,7 @@ _Blob = tuple[bytes, str, bytes, bytes]  # Its id, its scan key, a path with tha
 
 def working_file(repository: Repository, rules: Rules, path: bytes) -> bytes | None:
     """A file's bytes on disk, if it is plainly one that the view serves whole."""
-    workspace, name = Folder(repository.workspace), os.fsdecode(path)
+    workspace, name = UntrustedFolder(repository.workspace), os.fsdecode(path)
     if rules.denies(name):
         return None
     try:

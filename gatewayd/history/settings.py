@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from gatewayd.history.folder import Folder
+from gatewayd.history.folder import UntrustedFolder
 from gatewayd.history.git import HistoryError
 from gatewayd.history.repository import WORKING_TREE_SECONDS, Repository, user_configuration
 from gatewayd.history.rules import Rules, hidden
@@ -48,7 +48,7 @@ def settings_files(repository: Repository, rules: Rules, omitted: Iterable[bytes
 def share_identity(home: Path, rules: Rules) -> None:
     """Lets the sandbox commit in repositories that it makes or clones. What it has configured for itself wins."""
     with contextlib.suppress(HistoryError, OSError):  # There is no git, or the sandbox has left something in the way.
-        config, folder = user_configuration(), Folder(home)
+        config, folder = user_configuration(), UntrustedFolder(home)
         text = b"".join(
             _setting(rules, key, config[key]) for key in (*_IDENTITY, "init.defaultbranch") if key in config
         )

@@ -16,7 +16,7 @@ from gatewayd.secrets.restore import Held, Restored, holdings, put_back
 Holdings = Mapping[bytes, Held]
 
 
-class Values:
+class HeldValues:
     """They are read from the real repository when they are needed, and stay in memory."""
 
     def __init__(self, repository: Repository, ledger: Ledger, rules: Rules) -> None:

@@ -11,10 +11,10 @@ from gatewayd.errors import PolicyError, Problem
 T = TypeVar("T")
 
 
-class Snapshot:
+class FilesOnDisk:
     """Asks the disk each question once, and keeps the answers."""
 
-    def __init__(self, earlier: "Snapshot | None" = None) -> None:
+    def __init__(self, earlier: "FilesOnDisk | None" = None) -> None:
         """Where `earlier` has an answer, that one is used."""
         self._earlier = earlier.answers if earlier else {}
         self.answers: dict[tuple[Callable[[str], Any], str], Any] = {}
@@ -27,9 +27,9 @@ class Snapshot:
             raise PolicyError([answer])
         return cast(T, answer)
 
-    def retaken(self) -> "Snapshot":
+    def retaken(self) -> "FilesOnDisk":
         """The same questions, as the disk answers them now."""
-        now = Snapshot()
+        now = FilesOnDisk()
         now.answers = {question: _answer(*question) for question in self.answers}
         return now
 

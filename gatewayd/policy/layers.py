@@ -9,7 +9,7 @@ from collections.abc import Container, Sequence
 from contextlib import suppress
 
 from gatewayd.errors import PolicyError
-from gatewayd.policy.disk import Snapshot, beside, optional_yaml_files, read_file, yaml_files
+from gatewayd.policy.disk import FilesOnDisk, beside, optional_yaml_files, read_file, yaml_files
 from gatewayd.policy.schema import PolicyFile
 from gatewayd.policy.yamlfile import Place, YamlFile
 
@@ -34,7 +34,7 @@ class Layer:
         return f"{self.path}:{self.file.line(*place)}"
 
 
-def read_layers(path: str, content: bytes, disk: Snapshot) -> list[Layer]:
+def read_layers(path: str, content: bytes, disk: FilesOnDisk) -> list[Layer]:
     """A policy's layers, its own last. Raises `PolicyError` if one is not YAML; other problems are in their files."""
     layers: dict[str, Layer] = {}
     unfinished: set[str] = set()
@@ -79,9 +79,9 @@ def _extended(file: YamlFile) -> Sequence[tuple[Place, str]]:
     ]
 
 
-def policy_files(path: str, disk: Snapshot | None = None, in_force: Container[str] = ()) -> list[str]:
+def policy_files(path: str, disk: FilesOnDisk | None = None, in_force: Container[str] = ()) -> list[str]:
     """A file, or a folder's policies. What another file there extends is only a baseline, unless it serves someone."""
-    disk = disk or Snapshot()
+    disk = disk or FilesOnDisk()
     paths = disk.ask(yaml_files, path)
     files: dict[str, YamlFile] = {}
     for each in paths if len(paths) > 1 else ():

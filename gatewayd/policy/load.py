@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pydantic import ValidationError
 
 from gatewayd.errors import PolicyError, Problem, SetupError, UsageError
-from gatewayd.policy.disk import Snapshot, beside
+from gatewayd.policy.disk import FilesOnDisk, beside
 from gatewayd.policy.layers import Layer, read_layers
 from gatewayd.policy.match import Protected
 from gatewayd.policy.merge import Merger, topmost
@@ -34,7 +34,7 @@ def default_policy(workspace: str, protected: Protected) -> Policy:
 
 def load_policy(path: str, content: bytes, protected: Protected, *, workspace: str | None = None) -> Policy:
     """`workspace` replaces the file's own, to try a policy out."""
-    return build_policy(read_layers(path, content, Snapshot()), protected, workspace=workspace)
+    return build_policy(read_layers(path, content, FilesOnDisk()), protected, workspace=workspace)
 
 
 def build_policy(

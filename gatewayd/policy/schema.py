@@ -184,7 +184,7 @@ Tokens = Annotated[
 ]
 
 
-class Caller(Section):
+class CallerSpec(Section):
     name: Name
     socket: Text | None = None
     """A Unix socket that only this caller can reach."""
@@ -229,5 +229,5 @@ class PolicyFile(Section):
     """For `gatewayd run` and `mount`."""
     guards: list[Guard] = Field(default_factory=list)
     """Plug-ins that may narrow what the rules allow."""
-    callers: list[Caller] = Field(default_factory=list)
+    callers: list[CallerSpec] = Field(default_factory=list)
     """Who is served under this policy. Default: whoever can reach the daemon's socket, as `local`."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from gatewayd.errors import PolicyError, Problem, SetupError
 from gatewayd.policy.callers import Callers, Clash
-from gatewayd.policy.disk import Snapshot, read_file
+from gatewayd.policy.disk import FilesOnDisk, read_file
 from gatewayd.policy.layers import policy_files, read_layers
 from gatewayd.policy.load import DEFAULT, build_policy, default_text
 from gatewayd.policy.match import Protected
@@ -51,7 +51,7 @@ class PolicySource:
         self._path = os.path.abspath(path) if path else DEFAULT
         self._default = b"" if path else default_text(workspace or ".")
         self._protected = protected
-        self._tried = self._seen = Snapshot()
+        self._tried = self._seen = FilesOnDisk()
         self._retry_at = 0.0
         self.callers = Callers([])
         self.faults = Faults()
@@ -72,7 +72,7 @@ class PolicySource:
         `prepare` vetoes by raising `SetupError`. It is then shown each new policy alone, to find which it objects to.
         """
         began = time.monotonic()
-        disk = Snapshot(None if again else self._seen)
+        disk = FilesOnDisk(None if again else self._seen)
         old = {policy.path: policy for policy in self.callers.policies}
         attempt = _Attempt(old)
         self._load(attempt, disk, again=again and self._path != DEFAULT)
@@ -88,7 +88,7 @@ class PolicySource:
         loaded = [policy for path, policy in new.items() if policy is not old.get(path)]
         return Reload(loaded, [policy for path, policy in old.items() if path not in new], [] if repeated else problems)
 
-    def _load(self, attempt: "_Attempt", disk: Snapshot, *, again: bool) -> None:
+    def _load(self, attempt: "_Attempt", disk: FilesOnDisk, *, again: bool) -> None:
         try:
             paths = [DEFAULT] if self._path == DEFAULT else policy_files(self._path, disk, attempt.old)
             if paths == [self._path] and self._path != DEFAULT:

@@ -150,9 +150,9 @@ class _Session:
         self.hidden += self._git_dirs
         self._asker = asker = view.asker_for(self.instance, self._options.caller, self._origin)
         asker.obeyed = [join(workspace, path) for path in repository.obeyed] if repository else []
-        asker.obeyed = [*asker.obeyed, *self._own_code]
         names = Names(asker, self.hidden)
-        names.obey_links(self._git_dirs)
+        names.obey_hooks(self._git_dirs)
+        asker.obeyed = [*asker.obeyed, *self._own_code]
         key = state_key(self.instance.state_dir, "stand-ins")
         self._originals = Originals(self.folder / "originals", self.instance.shared.root(workspace), key)
         self._cleanup.callback(self._originals.close)

@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+KNOWN_VALUE = "known-value"
+"""The rule of a value from the workspace's env files."""
+
 
 class Finding(NamedTuple):
     """The bytes from `start` up to `end` are a credential."""

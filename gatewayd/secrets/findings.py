@@ -93,7 +93,7 @@ class Scan(Struct):
             if findings.recurring:
                 offset = max(0, max(start, number * STRETCH) - _RECURRING.stop)
                 data = self._read(offset, min(end, (number + 1) * STRETCH) + _RECURRING.stop - offset)
-                found += _moved(findings.recurring.find(data), offset)
+                found += _moved(findings.recurring.find(_blanked(data, offset, own)), offset)
         return merged(each for each in found if each.end > start and each.start < end)
 
     def from_stretch(self, first: int) -> list[Finding]:
@@ -127,6 +127,15 @@ def findings_in(data: bytes, scanner: Scanner, detection: Detection, deadline: D
     """What would be masked in a file of these bytes."""
     scan = Scan(scanner, detection, lambda offset, length: data[offset : offset + length], len(data), deadline)
     return scan.within(scan.complete([]), 0, len(data))
+
+
+def _blanked(data: bytes, offset: int, findings: Sequence[Finding]) -> bytes:
+    """Or a planted value that ends in a guess at a masked byte would recur only if the guess were right."""
+    blanked = bytearray(data)
+    for finding in findings:
+        if (start := max(0, finding.start - offset)) < (end := min(len(data), finding.end - offset)):
+            blanked[start:end] = b"\xff" * (end - start)
+    return bytes(blanked)
 
 
 def _moved(findings: list[Finding], by: int) -> list[Finding]:

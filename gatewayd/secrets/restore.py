@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from gatewayd.secrets.finding import Finding
-from gatewayd.secrets.standins import StandIns, reader
+from gatewayd.secrets.finding import KNOWN_VALUE, Finding
+from gatewayd.secrets.standins import LONG, StandIns, reader
 
 MAX_SCANS = 8
 """A text that has not settled after this many scans keeps all its stand-ins."""
@@ -65,8 +65,17 @@ def put_back(text: bytes, held: Mapping[bytes, Held], scan: Callable[[bytes], Se
         trial = bytearray(text)
         for start, end, stand_in in returned:
             trial[start:end] = held[stand_in].value
-        bare = {(finding.start, finding.end): finding.bare for finding in scan(bytes(trial))}
-        masked = [span for span in returned if span[:2] in bare and (span in may_be_bare or not bare[span[:2]])]
+        found = {finding[:2]: finding for finding in scan(bytes(trial))}
+        # A credential of the sandbox's own is looked for elsewhere in the file too. Where it overlapped a mere
+        # recurrence of a value, whether that value returned would test a guess at a few of its bytes.
+        others = found.keys() - {span[:2] for span in returned}
+        planted = any(end - start >= LONG and not found[start, end].bare for start, end in others)
+        masked = [
+            span
+            for span in returned
+            if (finding := found.get(span[:2]))
+            and (not finding.bare or (span in may_be_bare and (finding.rule == KNOWN_VALUE or not planted)))
+        ]
         if len(masked) == len(returned):
             data = bytes(trial)
             break

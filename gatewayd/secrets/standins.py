@@ -21,6 +21,9 @@ _LEAST_HASH = 4
 _NAME_REACH = 256
 _RETRIES = 16
 _ALPHABET = ((string.ascii_letters + string.digits) * 5)[:256].encode()
+_DIGITS = (b"123456789" * 29)[:256]
+_BEFORE_A_NUMBER = re.compile(rb'(?:": *| = )\Z')
+"""In JSON, TOML and code, only a number parses in the place of one."""
 _LAYOUT = re.compile(r"([\r\n][\r\n \t]*)")
 _WORD = re.compile(r"[A-Za-z0-9_.-]+")
 _WIDE = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
@@ -53,15 +56,17 @@ class StandIns:
             parts = _LAYOUT.split(value.decode(codec, "surrogatepass"))
             widths = [len(part.encode(codec, "surrogatepass")) // len("x".encode(codec)) for part in parts[::2]]
             length = sum(widths)
+            number = value.isdigit() and _BEFORE_A_NUMBER.search(read(max(0, finding.start - 8), min(8, finding.start)))
+            letters_for = self._digits if number else self._letters
             if length >= LONG:
-                letters = self._letters("value " + "".join(parts[::2]), length)
+                letters = letters_for("value " + "".join(parts[::2]), length)
                 stand_in = _laid_out(letters, widths, parts[1::2]).encode(codec)
             else:
                 start = max(previous_end, finding.start - _NAME_REACH)
                 name = _name_at_end(read(start, finding.start - start))
                 ordinals[length, name] += 1
                 for attempt in range(_RETRIES):
-                    letters = self._letters(f"place {length} {name} {ordinals[length, name]} {attempt}", length)
+                    letters = letters_for(f"place {length} {name} {ordinals[length, name]} {attempt}", length)
                     stand_in = _laid_out(letters, widths, parts[1::2]).encode(codec)
                     if stand_in not in short:
                         break
@@ -77,6 +82,9 @@ class StandIns:
         for finding, stand_in in zip(findings, self.of(findings, reader(data)), strict=True):
             hidden[finding.start : finding.end] = stand_in
         return bytes(hidden)
+
+    def _digits(self, seed: str, length: int) -> str:
+        return hashlib.shake_256(self._key + seed.encode()).digest(length).translate(_DIGITS).decode()
 
     def _letters(self, seed: str, length: int) -> str:
         prefix = PREFIX[: max(0, length - _LEAST_HASH)]

@@ -117,7 +117,7 @@ class Entries:
                 self._masked.originals.linked(inode.rest, new.rest)
                 if not tree.links.foreign(node):
                     tree.links.linked(node.stat.st_ino, inode.rest, new.rest)
-            with self._versions.across(node):
+            with self._versions.keeping_track(node):
                 changes.link(node, new.home, name)
             tree.changed(inode, node.stat)
             inode.linked = True
@@ -136,7 +136,7 @@ class Entries:
             if old.real:
                 self._tree.journal.changed("remove", old.path)
 
-    def secure(self, name: Name, grant: Grant, *, moving: bool = False) -> Version | None:
+    def before_leaving(self, name: Name, grant: Grant, *, moving: bool = False) -> Version | None:
         """Before a real file leaves its name: nobody outside has it locked, and its original is kept."""
         node = name.existing()[1]
         known = self._versions.of(node.stat)
@@ -163,10 +163,10 @@ class Entries:
         elif name.real and name.grant and S_ISREG(node.stat.st_mode) and not foreign:
             if tree.is_capped(node.stat, name.grant):
                 raise CAPPED
-            self.secure(name, name.grant)
+            self.before_leaving(name, name.grant)
         if name.real:
             (name.home if self._versions.of(node.stat) else node).confirm()
-        with self._versions.across(node):
+        with self._versions.keeping_track(node):
             yield
         if inode and inode.named:
             # Someone else's link would have one name less, and could then pass for an ordinary file.

@@ -117,7 +117,7 @@ class Inodes:
         self.unname(inode)
         assert parent.children is not None
         parent.children[name], inode.parent, inode.name = inode, parent, name
-        for each in beneath(inode):
+        for each in subtree(inode):
             assert each.parent
             each.rest = f"{each.parent.rest}/{each.name}" if each.parent.rest else each.name
 
@@ -154,7 +154,7 @@ class Inodes:
             del self._removed[inode.id]
 
 
-def beneath(inode: Inode) -> Iterator[Inode]:
+def subtree(inode: Inode) -> Iterator[Inode]:
     """It and all that are known beneath it, each after its parent."""
     ahead = [inode]
     while ahead:

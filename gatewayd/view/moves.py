@@ -26,13 +26,13 @@ from gatewayd.view.masked import MaskedFiles
 from gatewayd.view.names import own_folder
 from gatewayd.view.originals import may_hold_stand_in
 from gatewayd.view.readability import Readability
-from gatewayd.view.reading import Reading
+from gatewayd.view.reading import Gate
 from gatewayd.view.tree import Tree
 from gatewayd.view.versions import Version, Versions, overlaid
 
 
 class Moves:
-    def __init__(self, tree: Tree, versions: Versions, reading: Reading, masked: MaskedFiles, entries: Entries) -> None:
+    def __init__(self, tree: Tree, versions: Versions, reading: Gate, masked: MaskedFiles, entries: Entries) -> None:
         self._tree, self._versions, self._reading = tree, versions, reading
         self._masked, self._entries = masked, entries
         self._readability = Readability(tree, versions)
@@ -80,7 +80,7 @@ class Moves:
         elif S_ISREG(node.stat.st_mode):
             self._readability.check_file(node, old.grant, new.grant)
             if self._is_readable_whole(node, old.grant):
-                version = self._entries.secure(old, old.grant, moving=True)
+                version = self._entries.before_leaving(old, old.grant, moving=True)
         with self._entries.giving_up(new):
             restored = self._restored(old, version, new)
             if node.is_folder:
@@ -93,7 +93,7 @@ class Moves:
                 self._put(new, restored, node.stat, flags)
                 changes.remove(old.home, old.name)
             else:
-                with self._versions.across(node):
+                with self._versions.keeping_track(node):
                     changes.rename(old.home, old.name, new.home, new.name, flags)
         if node.is_folder and old.folder.own and old.folder.own.stat_of(old.name):
             changes.rename(old.folder.own, old.name, new.folder.side(real=False), new.name)

@@ -56,16 +56,23 @@ class Names:
         patterns = [*(deny.path for deny in spec.deny), *spec.secrets.values_from, *spec.sandbox.protect]
         anchored = [s for p in (*patterns, *spec.limits.max_file_bytes_for) for s in globs.spellings(p)]
         literals = [globs.split_literal(s.lstrip("~").removeprefix("./"))[0] for s in anchored if not globs.floats(s)]
-        paths = [each for literal in literals for each in (roots.workspace + literal, roots.respell(literal))]
-        self._anchors = [spelling for path in paths for spelling in self._way_to(path)]
+        self._anchors = [each for literal in literals for each in (roots.workspace + literal, roots.respell(literal))]
+        self._through_links: set[str] = set()
+        """Every spelling of the paths that rules reach by way of a link."""
+        self._obeyed_links: set[str] = set()
+        for path in self._anchors:
+            self._follow(path)
+        for link in sorted(asker.shared.known(policy).ruled_links):
+            self.obey_target(link)
 
-    def _way_to(self, path: str) -> list[str]:
-        """A path, and its other spellings through each link that it leads through or is."""
+    def _follow(self, path: str) -> None:
         roots = self.asker.policy.roots
-        if (rest := beneath(roots.workspace, path)) is None:
-            return []
-        with closing(self.asker.shared.root(roots.workspace).resolve(f"{rest}/x".lstrip("/"), roots.respell)) as found:
-            return [path, *(spelling.removesuffix("/x") for spelling in found.trail)]
+        if (rest := beneath(roots.workspace, path)) is not None:
+            # With one more name, so that a link at the end is followed too.
+            with closing(
+                self.asker.shared.root(roots.workspace).resolve(f"{rest}/x".lstrip("/"), roots.respell)
+            ) as end:
+                self._through_links |= {each.removesuffix("/x") for each in (*end.trail, end.path) if end.trail}
 
     def ruling(self, path: str) -> Ruling:
         if (ruling := self._rulings.get(path)) is None:
@@ -93,24 +100,25 @@ class Names:
 
     def anchors_a_rule(self, path: str, *, or_is_named: bool = True) -> bool:
         """Whether a rule names a path through this one, so that a link here would decide what the rule covers."""
-        anchors = (each for each in (*self._anchors, *self.asker.obeyed) if or_is_named or each != path)
-        return any(map(Folders([path]).covers, anchors))
+        anchors = (*self._anchors, *self._through_links, *self.asker.obeyed)
+        return any(map(Folders([path]).covers, (each for each in anchors if or_is_named or each != path)))
+
+    def carries_a_link(self, folder: str) -> bool:
+        """Whether a rule finds its file by way of a link that leads from, or into, this folder."""
+        return bool(self._through_links) and any(map(Folders([folder]).covers, self._through_links))
 
     def obey_target(self, link: str) -> None:
-        """What a protected link leads to is obeyed just as much."""
-        target = os.path.realpath(link)
-        if beneath(self.asker.policy.roots.workspace, target) and target not in self.asker.obeyed:
-            self.asker.obeyed = [*self.asker.obeyed, target]
-            self._rulings.clear()
-            self._anchors += self._way_to(link)
+        """What a protected link leads to is obeyed just as much, and what an env file's leads to gives known values."""
+        if link not in self._obeyed_links:
+            self._obeyed_links.add(link)
+            self._follow(link)
+            target = os.path.realpath(link)
+            if beneath(self.asker.policy.roots.workspace, target) and target not in self.asker.obeyed:
+                self.asker.obeyed = [*self.asker.obeyed, target]
+                self._rulings.clear()
 
-    def obey_links(self, git_dirs: Sequence[str]) -> None:
-        """For git's hooks and the protected names at the top. Deeper ones are met when they are looked up."""
-        workspace = self.asker.policy.roots.workspace
-        tops = [
-            path for name in os.listdir(workspace) if self.ruling(path := join(workspace, name)).side is Side.PROTECTED
-        ]
-        for top in (*tops, *self.asker.obeyed, *(join(folder, "hooks") for folder in git_dirs)):
+    def obey_hooks(self, git_dirs: Sequence[str]) -> None:
+        for top in (*self.asker.obeyed, *(join(folder, "hooks") for folder in git_dirs)):
             for link in links_at(top):
                 self.obey_target(link)
 

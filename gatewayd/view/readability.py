@@ -46,6 +46,8 @@ class Readability:
     def check_folder(self, folder: Node, new_parent: Inode, new_path: str) -> None:
         """Call it while changes are frozen."""
         names, policy = self._tree.names, self._tree.asker.policy
+        if names.carries_a_link(folder.path):
+            raise _MORE_READABLE
         for parent, entry in self._beneath(folder):
             path = join(parent.path, entry.name)
             there = new_path + path[len(folder.path) :]
@@ -54,7 +56,7 @@ class Readability:
                 raise _MORE_READABLE
             if not (old.grant and new.grant):
                 # If its values were no longer known, they would show wherever they recur.
-                if policy.holds_values(path) and (entry.is_symlink() or not self._would_be_found(there, new_parent)):
+                if policy.holds_values(path) and not self._would_be_found(there, new_parent):
                     raise _MORE_READABLE
                 continue
             self._tree.links.moved(entry.inode(), beneath(policy.roots.workspace, there) or "")
@@ -81,7 +83,8 @@ class Readability:
     def check_closing(self, folder: Node) -> None:
         """A folder that we could no longer search would hide its env files from the next run, and so their values."""
         policy = self._tree.asker.policy
-        if any(policy.holds_values(join(parent.path, entry.name)) for parent, entry in self._beneath(folder)):
+        holding = (policy.holds_values(join(parent.path, entry.name)) for parent, entry in self._beneath(folder))
+        if self._tree.names.carries_a_link(folder.path) or any(holding):
             raise _MORE_READABLE
 
     def _beneath(self, top: Node) -> Iterator[tuple[Node, os.DirEntry[str]]]:

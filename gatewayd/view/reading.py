@@ -38,7 +38,7 @@ class _Released(NamedTuple):
         return overlaid(source.read(offset, size), offset, self.spans) if size > 0 else b""
 
 
-class Reading:
+class Gate:
     def __init__(self, tree: Tree, versions: Versions, audit: AuditWriter, folder: Path) -> None:
         self._tree, self._versions, self._audit, self._folder = tree, versions, audit, folder
         self.forget()

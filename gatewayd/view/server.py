@@ -19,7 +19,7 @@ from gatewayd.view.entries import Entries
 from gatewayd.view.inodes import Inode
 from gatewayd.view.moves import Moves
 from gatewayd.view.protocol import Op
-from gatewayd.view.reading import Reading
+from gatewayd.view.reading import Gate
 from gatewayd.view.tree import WATCHED_SECONDS, Tree
 from gatewayd.view.writing import Writing
 
@@ -34,7 +34,7 @@ _CHANGES = {
 
 class Server:
     def __init__(
-        self, tree: Tree, reading: Reading, writing: Writing, entries: Entries, moves: Moves, databases: Databases
+        self, tree: Tree, reading: Gate, writing: Writing, entries: Entries, moves: Moves, databases: Databases
     ) -> None:
         self._tree, self._reading, self._writing = tree, reading, writing
         self._entries, self._moves, self._databases = entries, moves, databases

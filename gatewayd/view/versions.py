@@ -102,7 +102,7 @@ class Versions:
             self.put(stat, Version(stamp_of(stat), hashlib.sha256(), written=True, new=new))
 
     @contextmanager
-    def across(self, node: Node) -> Iterator[None]:
+    def keeping_track(self, node: Node) -> Iterator[None]:
         """Around a change that moves a file's times and leaves its bytes."""
         version = self.of(node.stat_now())
         yield

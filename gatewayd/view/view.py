@@ -27,7 +27,7 @@ from gatewayd.view.names import Names
 from gatewayd.view.originals import Originals
 from gatewayd.view.outside import Outside
 from gatewayd.view.protocol import ROOT, Device
-from gatewayd.view.reading import Reading
+from gatewayd.view.reading import Gate
 from gatewayd.view.server import Server
 from gatewayd.view.tree import Tree
 from gatewayd.view.versions import Versions
@@ -72,7 +72,7 @@ class View:
         self._versions = versions = Versions(tree, settings.originals.stand_ins)
         tree.is_new = versions.is_new
         self._databases = databases = Databases(tree)
-        self._reading = reading = Reading(tree, versions, instance.audit, settings.folder)
+        self._reading = reading = Gate(tree, versions, instance.audit, settings.folder)
         masked = MaskedFiles(tree, versions, settings.originals, settings.held_in_history)
         writing = Writing(tree, versions, reading, masked, databases)
         entries = Entries(tree, versions, masked, databases, settings.on_own_name)

@@ -24,7 +24,7 @@ from gatewayd.view.links import admits_links
 from gatewayd.view.masked import TOO_LARGE, MaskedFiles, last_stretches
 from gatewayd.view.originals import may_hold_stand_in
 from gatewayd.view.readability import Readability, searchable
-from gatewayd.view.reading import Reading
+from gatewayd.view.reading import Gate
 from gatewayd.view.tree import Tree, refusal
 from gatewayd.view.versions import SMALL_BYTES, Version, Versions
 
@@ -39,7 +39,7 @@ _SETTLING_BYTES = 16 * limits.KIB
 
 class Writing:
     def __init__(
-        self, tree: Tree, versions: Versions, reading: Reading, masked: MaskedFiles, databases: Databases
+        self, tree: Tree, versions: Versions, reading: Gate, masked: MaskedFiles, databases: Databases
     ) -> None:
         self._tree, self._versions, self._reading = tree, versions, reading
         self._masked, self._databases = masked, databases
@@ -92,7 +92,7 @@ class Writing:
             with self._tree.pin(inode) as node:
                 if stays or mode is None or S_IMODE(node.stat.st_mode) == S_IMODE(mode):
                     return node.stat
-        with self._changeable(inode) as node, self._versions.across(node):
+        with self._changeable(inode) as node, self._versions.keeping_track(node):
             if times:
                 changes.set_times(node, *times)
             if mode is not None:
