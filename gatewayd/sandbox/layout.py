@@ -65,7 +65,7 @@ def lay_out(plan: Plan, around: Surroundings, home: str) -> Layout:
         arguments += [*steps[path], places[path]]
     for path in tree.rebuilt:
         arguments += ["--remount-ro", places[path]]
-    return Layout([*arguments, "--remount-ro", "/"], _outermost(beneath_home))
+    return Layout([*arguments, "--remount-ro", "/"], outermost(beneath_home))
 
 
 class _HostTree:
@@ -121,7 +121,7 @@ class _HostTree:
             self.steps[path] = ["--ro-bind-try", path]
 
 
-def _outermost(paths: list[str]) -> list[str]:
+def outermost(paths: list[str]) -> list[str]:
     known = set(paths)
     return [path for path in paths if known.isdisjoint(map(str, PurePath(path).parents))]
 

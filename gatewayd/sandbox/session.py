@@ -20,6 +20,7 @@ from gatewayd import limits, places
 from gatewayd.audit.durable import make_folder
 from gatewayd.audit.state_key import state_key
 from gatewayd.errors import Refused, SetupError, UsageError
+from gatewayd.fs.links import links_at
 from gatewayd.fs.paths import beneath, collapse, join
 from gatewayd.history import History, HistoryError, Repository, share_identity
 from gatewayd.instance import Instance, user_name
@@ -28,6 +29,7 @@ from gatewayd.model.requests import Origin
 from gatewayd.policy.load import files_of, refuse_looser_flags
 from gatewayd.sandbox import own_code, plan, summary
 from gatewayd.sandbox.confine import confine
+from gatewayd.sandbox.layout import outermost
 from gatewayd.sandbox.mount import Mount
 from gatewayd.sandbox.process import NotStarted, Sandbox
 from gatewayd.sandbox.rules import HistoryRules
@@ -53,19 +55,20 @@ class Options:
 def run(options: Options, command: Sequence[str], *, network: bool, env: Sequence[str], tools: Sequence[str]) -> int:
     """Returns the command's exit status. Raises `SetupError`."""
     with ExitStack() as cleanup:
-        session = _Session(options, cleanup)
-        policy, roots = session.policy, session.policy.roots
+        gateway = _Gateway(options, cleanup)
+        policy, roots = gateway.policy, gateway.policy.roots
         refuse_looser_flags(policy, network=network, env=[entry.partition("=")[0] for entry in env], tools=tools)
-        session.prepare_history()
-        share_identity(session.folder / "home", session.rules)
+        session = _Session(gateway, options, cleanup)
+        share_identity(gateway.folder / "home", session.rules)
         wanted = policy.spec.sandbox
         inside = collapse(policy.spec.workspace_as or roots.workspace)
-        hosts = {f"host{number}": root for number, root in enumerate(_outermost([h.root for h in roots.host_reads]))}
+        host_roots = outermost(sorted({each.root for each in roots.host_reads if os.path.exists(each.root)}))
+        hosts = {f"host{number}": root for number, root in enumerate(host_roots)}
         laid_out = plan.Plan(
             command=command,
             cwd=join(inside, beneath(roots.workspace, _working_directory()) or ""),
             workspace=roots.workspace,
-            home=str(session.folder / "home"),
+            home=str(gateway.folder / "home"),
             views=[
                 *(plan.View(name, root, read_only=True) for name, root in hosts.items()),
                 plan.View(view.WORKSPACE, inside, options.read_only),
@@ -74,7 +77,7 @@ def run(options: Options, command: Sequence[str], *, network: bool, env: Sequenc
             binds=[plan.Bind(str(session.git), f"{inside}/.git")] if session.git else [],
             hidden=session.hidden,
             tools=[*wanted.tools, *(os.path.abspath(os.path.expanduser(tool)) for tool in tools)],
-            env=[f"PATH={session.path}" if each == "PATH" else each for each in ("PATH", *wanted.env, *env)],
+            env=[f"PATH={gateway.users_path}" if each == "PATH" else each for each in ("PATH", *wanted.env, *env)],
             network=network or wanted.network,
         )
         sandbox = cleanup.enter_context(Sandbox(laid_out))
@@ -93,9 +96,8 @@ def mount(options: Options, folder: str, *, allow_other: bool) -> None:
     """Returns after SIGINT, SIGTERM or SIGHUP, or once the folder has been unmounted."""
     endings = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
     with ExitStack() as cleanup:
-        session = _Session(options, cleanup)
-        session.prepare_history()
-        workspace = session.policy.roots.workspace
+        gateway = _Gateway(options, cleanup)
+        session, workspace = _Session(gateway, options, cleanup), gateway.policy.roots.workspace
         with Mount(folder, workspace, allow_other=allow_other, read_only=options.read_only) as mounted:
             session.load_scanner()
             signal.pthread_sigmask(signal.SIG_BLOCK, endings)
@@ -106,9 +108,10 @@ def mount(options: Options, folder: str, *, allow_other: bool) -> None:
                 session.status = 0
 
 
-class _Session:
+class _Gateway:
+    """1. The gateway, and the folder that is kept for this workspace and caller."""
+
     def __init__(self, options: Options, cleanup: ExitStack) -> None:
-        # 1. The gateway, and the folder that is kept for this workspace and caller.
         if options.policy and os.path.isdir(options.policy):
             raise UsageError(f"{options.policy} is a folder; give one policy file")
         for flag, text in (("--caller", options.caller), ("--session", options.session)):
@@ -116,61 +119,63 @@ class _Session:
                 raise UsageError(f"{flag} must be 1 to {limits.ID_CHARS} printable characters")
         if not options.policy:
             plan.check_workspace(os.path.abspath(options.workspace or "."))
-        self._options, self._cleanup = options, cleanup
         self.instance = instance = Instance(options.policy, options.workspace, options.state_dir)
         cleanup.callback(instance.close)
         self.policy = instance.source.callers.policies[0]
         plan.check_workspace(workspace := self.policy.roots.workspace)
-        self.path = os.environ.get("PATH", os.defpath)
-        """The user's, for the command."""
+        self.users_path = os.environ.get("PATH", os.defpath)
         loaded = own_code.loaded_from(workspace)
-        self._own_code = [*loaded, *own_code.distrust_path(workspace)]
+        self.own_code = [*loaded, *own_code.distrust_path(workspace)]
         if loaded and not options.quiet:
-            summary.tell([f"gatewayd runs from {', '.join(_outermost(loaded))}, so changes there stay private"])
+            summary.tell([f"gatewayd runs from {', '.join(outermost(loaded))}, so changes there stay private"])
         name = hashlib.sha256(os.fsencode(f"{workspace}\0{options.caller}")).hexdigest()[:16]
         self.folder = Path(os.path.realpath(instance.state_dir), "sandboxes", name)
-        self._own = self.folder / "own"
-        for each in (self._own, self.folder / "tmp"):
-            make_folder(each)
-        self._origin = Origin(options.session, user=user_name(), via="view")
-        self.status = 1
-        self.quiet = options.quiet
-        self.git: Path | None = None
-        self.hidden = [str(instance.state_dir), str(places.rule_cache()), *files_of(self.policy.layers)]
+        for each in ("own", "tmp"):
+            make_folder(self.folder / each)
 
-    def prepare_history(self) -> None:
-        # 2. What a killed run has left: its commits come home, and its losses are told. Then this run's history.
-        workspace, notes = self.policy.roots.workspace, []
+
+class _Session:
+    """2. What a killed run has left: its commits come home, and its losses are told. Then this run's history."""
+
+    def __init__(self, gateway: _Gateway, options: Options, cleanup: ExitStack) -> None:
+        self._options, self._instance, self._folder = options, gateway.instance, gateway.folder
+        self.status, self.quiet = 1, options.quiet
+        policy, notes = gateway.policy, []
+        workspace = policy.roots.workspace
         try:
             repository = Repository.find(Path(workspace))
         except HistoryError as error:
             repository = None
             notes.append(f"no git history: {error}")
         self._git_dirs = [str(each) for each in repository.git_dirs] if repository else []
-        self.hidden += self._git_dirs
-        self._asker = asker = view.asker_for(self.instance, self._options.caller, self._origin)
-        asker.obeyed = [join(workspace, path) for path in repository.obeyed] if repository else []
+        self.hidden = [
+            str(self._instance.state_dir),
+            str(places.rule_cache()),
+            *files_of(policy.layers),
+            *self._git_dirs,
+        ]
+        origin = Origin(options.session, user=user_name(), via="view")
+        self._asker = asker = view.asker_for(self._instance, options.caller, origin)
         names = Names(asker, self.hidden)
-        names.obey_hooks(self._git_dirs)
-        asker.obeyed = [*asker.obeyed, *self._own_code]
-        key = state_key(self.instance.state_dir, "stand-ins")
-        self._originals = Originals(self.folder / "originals", self.instance.shared.root(workspace), key)
-        self._cleanup.callback(self._originals.close)
-        self.rules = HistoryRules(names, key, self._originals, self._own)
+        by_git = [join(workspace, path) for path in repository.obeyed] if repository else []
+        names.obey([*by_git, *gateway.own_code])
+        for folder in (*by_git, *(join(each, "hooks") for each in self._git_dirs)):
+            for link in links_at(folder):
+                names.obey_target(link)
+        key = state_key(self._instance.state_dir, "stand-ins")
+        self._originals = Originals(self._folder / "originals", self._instance.shared.root(workspace), key)
+        cleanup.callback(self._originals.close)
+        self.rules = rules = HistoryRules(names, key, self._originals, self._folder / "own")
         self._drop_outdated_bytecode()
-        git, depth = self.folder / "git", self.policy.spec.sandbox.history
-        self._history = self._cleanup.enter_context(
-            History(
-                repository, git, self.folder / "history", self.rules, depth=depth, read_only=self._options.read_only
-            )
-        )
+        git, depth = self._folder / "git", policy.spec.sandbox.history
+        history = History(repository, git, self._folder / "history", rules, depth=depth, read_only=options.read_only)
+        self._history = cleanup.enter_context(history)
         gc.freeze()
         gc.enable()  # A first start may copy much history.
-        with self._options.progress() as advance:
-            given = self._history.prepare(advance)
+        with options.progress() as advance:
+            given = history.prepare(advance)
         self._tips = sorted(set(given.tips.values()))
-        if given.usable and git.is_dir():
-            self.git = git
+        self.git = git if given.usable and git.is_dir() else None
         notes += [f"no git history: {given.why_not}"] if given.why_not else []
         summary.tell([*notes, *(given.earlier.attention if self.quiet else given.earlier.lines)])
         self._tell_losses()
@@ -184,26 +189,33 @@ class _Session:
         owner: tuple[int, int] | None,
         hosts: dict[str, str] | None,
     ) -> Iterator[view.View]:
-        instance, options, asker = self.instance, self._options, self._asker
+        instance, options, asker = self._instance, self._options, self._asker
         # 3. The run is on record before anything can be read (promise 3).
         instance.record_start()
-        who = options.caller, "embedded", self.policy.cited, asker.logged(options.session), self._origin.user
-        started = Run("run", "granted", *who, workspace=self.policy.roots.workspace, network=network)
+        who = options.caller, "embedded", asker.policy.cited, asker.logged(options.session), asker.origin.user
+        started = Run("run", "granted", *who, workspace=asker.policy.roots.workspace, network=network)
         try:
             given = {"read_only": options.read_only or None, "history": self._tips or None}
             instance.audit.append([replace(started, command=self._logged(command), **given)])
         except Refused as refusal:
             raise SetupError(f"{refusal.message} Free some space in {instance.state_dir}.") from None
         # 4. From here on, this process can write only to the workspace, its repository and the state.
-        os.environ["TMPDIR"] = tempfile.tempdir = str(self.folder / "tmp")
+        os.environ["TMPDIR"] = tempfile.tempdir = str(self._folder / "tmp")
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-        changeable = [] if options.read_only else [self.policy.roots.workspace, *self._git_dirs]
+        changeable = [] if options.read_only else [asker.policy.roots.workspace, *self._git_dirs]
         confine([instance.state_dir, *changeable])
         settings = view.Settings(
-            self.folder, self._own, self.git, self._originals, options.read_only, owner, hosts, self.hidden,
-            self._history.held_in_history, self._history.ignore,
-        )  # fmt: skip
+            folder=self._folder,
+            git=self.git,
+            originals=self._originals,
+            read_only=options.read_only,
+            owner=owner,
+            host_roots=hosts,
+            hidden=self.hidden,
+            held_in_history=self._history.held_in_history,
+            on_own_name=self._history.ignore,
+        )
         served = view.View(instance, asker, settings, fuse)
         instance.watch()
         served.start()
@@ -216,7 +228,7 @@ class _Session:
             home = self._history.bring_home()
             instance.note([replace(started, operation="exit", status=self.status)])
             if not self.quiet:
-                summary.tell([*summary.activity(tally, self.policy.roots), *home.arrived])
+                summary.tell([*summary.activity(tally, asker.policy.roots), *home.arrived])
             summary.tell(home.attention)
             self._tell_losses()
             if not self.quiet:
@@ -224,9 +236,9 @@ class _Session:
 
     def _drop_outdated_bytecode(self) -> None:
         """It has the values, or the stand-ins, that its sources showed. Their sizes and times do not tell."""
-        mark = self.folder / "masking"
+        mark = self._folder / "masking"
         if not mark.exists() or mark.read_text() != self.rules.fingerprint:
-            for folder, folders, _ in os.walk(self._own):
+            for folder, folders, _ in os.walk(self._folder / "own"):
                 if "__pycache__" in folders:
                     shutil.rmtree(join(folder, "__pycache__"), ignore_errors=True)
             mark.write_text(self.rules.fingerprint)
@@ -236,7 +248,7 @@ class _Session:
         if not self.quiet:
             notice.start()
         try:
-            self.instance.scanner.load()
+            self._instance.scanner.load()
         finally:
             notice.cancel()
 
@@ -256,8 +268,3 @@ def _working_directory() -> str:
     with suppress(FileNotFoundError):
         return os.getcwd()
     return "/"
-
-
-def _outermost(paths: Sequence[str]) -> list[str]:
-    there = sorted({path for path in paths if os.path.exists(path)})
-    return [path for path in there if not any(beneath(other, path) for other in there)]

@@ -37,7 +37,7 @@ class Databases:
 
     def before_change(self, folder: Inode, name: str, file: Node | None, *, first: bool) -> None:
         """`first` says that the sandbox has not changed this version of the file before."""
-        rest = f"{folder.rest}/{_COMPANION.sub('', name)}".lstrip("/")
+        rest = folder.rest_of(_COMPANION.sub("", name))
         if held := self._held.get(rest):
             self._held[rest] = *held[:2], time.monotonic()
         elif _COMPANION.search(name) or rest in self._ever_held:
@@ -91,7 +91,7 @@ class Databases:
         return OSError(errno.EBUSY, "it is in use outside")
 
     def _locked(self, folder: Inode, name: str) -> bool:
-        if (node := folder.top.root.exactly(f"{folder.rest}/{name}".lstrip("/"))) is None:
+        if (node := folder.top.root.exactly(folder.rest_of(name))) is None:
             return False
         with node:
             return S_ISREG(node.stat.st_mode) and locks.locked(node)

@@ -39,7 +39,7 @@ class Name:
     def __init__(self, folder: Folder, name: str, cleanup: ExitStack) -> None:
         if folder.inode.top.read_only:
             raise error(errno.EROFS)
-        self.folder, self.name, self.rest, self.path = folder, name, folder.rest(name), join(folder.path, name)
+        self.folder, self.name, self.rest, self.path = folder, name, folder.inode.rest_of(name), join(folder.path, name)
         self.side, self.grant, _ = ruling = folder.ruling(name)
         self.real = self.side is Side.REAL
         """Whether a new entry goes to the workspace."""

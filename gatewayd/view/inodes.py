@@ -46,13 +46,13 @@ def identity(stat: os.stat_result) -> Identity:
 
 class Inode:
     __slots__ = (
-        "children", "id", "identity", "linked", "lookups", "name", "ours", "outdated_until", "parent", "real",
+        "children", "id", "identity", "linked", "lookups", "name", "ours", "outdated", "parent", "real",
         "recorded", "removed", "rest", "side", "stamp", "top", "watch",
     )  # fmt: skip
 
     def __init__(self, number: int, top: Top, parent: "Inode | None", name: str, stat: os.stat_result) -> None:
         self.id, self.top, self.parent, self.name = number, top, parent, name
-        self.rest: str = f"{parent.rest}/{name}" if parent and parent.rest else name
+        self.rest: str = parent.rest_of(name) if parent else ""
         """Its path beneath the top."""
         self.identity = identity(stat)
         self.side, self.real = Side.REAL, True
@@ -65,7 +65,8 @@ class Inode:
         """Whether that stamp is of the view's own making."""
         self.recorded: object = None
         """The version whose reading is on record."""
-        self.outdated_until = 0.0
+        self.outdated = False
+        """Whether the kernel may have content that it should not."""
         self.linked = False
         """Whether the file has, or has had, another name."""
         self.removed: Removed | None = None
@@ -74,6 +75,9 @@ class Inode:
     def path(self) -> str:
         """Absolute, as the policy judges it."""
         return join(self.top.root.path, self.rest)
+
+    def rest_of(self, child: str) -> str:
+        return f"{self.rest}/{child}" if self.rest else child
 
     @property
     def named(self) -> bool:
@@ -119,7 +123,7 @@ class Inodes:
         parent.children[name], inode.parent, inode.name = inode, parent, name
         for each in subtree(inode):
             assert each.parent
-            each.rest = f"{each.parent.rest}/{each.name}" if each.parent.rest else each.name
+            each.rest = each.parent.rest_of(each.name)
 
     def unname(self, inode: Inode, removed: Removed | None = None) -> None:
         """No `OPEN` is seen, so a removed file is kept until the kernel forgets it."""

@@ -21,7 +21,6 @@ from gatewayd.access.walk import Walk
 from gatewayd.audit.durable import create_file
 from gatewayd.errors import Changed, Refused
 from gatewayd.fs import changes
-from gatewayd.fs.links import links_at
 from gatewayd.fs.node import Node
 from gatewayd.fs.paths import beneath, join
 from gatewayd.policy import globs
@@ -107,20 +106,19 @@ class Names:
         """Whether a rule finds its file by way of a link that leads from, or into, this folder."""
         return bool(self._through_links) and any(map(Folders([folder]).covers, self._through_links))
 
+    def obey(self, paths: Sequence[str]) -> None:
+        """Count these among the built-in protected names."""
+        if new := [path for path in paths if path not in self.asker.obeyed]:
+            self.asker.obeyed = [*self.asker.obeyed, *new]
+            self._rulings.clear()
+
     def obey_target(self, link: str) -> None:
         """What a protected link leads to is obeyed just as much, and what an env file's leads to gives known values."""
         if link not in self._obeyed_links:
             self._obeyed_links.add(link)
             self._follow(link)
-            target = os.path.realpath(link)
-            if beneath(self.asker.policy.roots.workspace, target) and target not in self.asker.obeyed:
-                self.asker.obeyed = [*self.asker.obeyed, target]
-                self._rulings.clear()
-
-    def obey_hooks(self, git_dirs: Sequence[str]) -> None:
-        for top in (*self.asker.obeyed, *(join(folder, "hooks") for folder in git_dirs)):
-            for link in links_at(top):
-                self.obey_target(link)
+            if beneath(self.asker.policy.roots.workspace, target := os.path.realpath(link)):
+                self.obey([target])
 
     def shows_something(self, folder: Node) -> bool:
         """Whether a denied folder holds anything that is allowed. Closes `folder`."""
@@ -193,9 +191,6 @@ class Folder:
             self._own.append(self.inode.top.own.exactly(self.inode.rest) if self.inode.top.own else None)
         return node if (node := self._own[0]) and node.is_folder else None
 
-    def rest(self, name: str) -> str:
-        return f"{self.inode.rest}/{name}" if self.inode.rest else name
-
     def ruling(self, name: str) -> Ruling:
         if len(path := join(self.path, name)) >= limits.PATH_BYTES // 4 and len(os.fsencode(path)) >= limits.PATH_BYTES:
             raise OSError(errno.ENAMETOOLONG, name)
@@ -208,7 +203,7 @@ class Folder:
             return (stat := self.real.stat_of(name)) and Entry(side, True, stat, grant)
         own = self.own.stat_of(name) if self.own else None
         real = self.real.stat_of(name) if self.real and (grant or refusal) else None
-        if real and side is Side.PROTECTED and not self._removals.hides(self.rest(name), real):
+        if real and side is Side.PROTECTED and not self._removals.hides(self.inode.rest_of(name), real):
             if S_ISLNK(real.st_mode):
                 self._names.obey_target(join(self.path, name))
             # Folders show both sides. Of two files, as anywhere, the one that was saved last counts.

@@ -19,19 +19,18 @@ from gatewayd.view.tree import Tree
 class Outside:
     def __init__(self, tree: Tree, databases: Databases) -> None:
         self._tree, self._databases = tree, databases
-        self._names: set[tuple[int, str]] = set()
-        """By their folder's id: the names that the kernel is yet to be told to look up again."""
 
     def tell(self) -> None:
         tree = self._tree
         with tree.turns.lock:
             listings, tree.outdated_listings = tree.outdated_listings, set()
+            names = list(tree.outdated_names)
         for number in listings:
             tree.device.forget_listing(number)
-        for folder, name in list(self._names):
+        for folder, name in names:
             # Waiting for a slow change would hold up all other news, and nothing is looked up there meanwhile.
             if folder not in tree.locked_folders:
-                self._names.remove((folder, name))
+                tree.outdated_names.discard((folder, name))
                 tree.device.forget_name(folder, name)
 
     def after_changes(self, names: Iterable[tuple[tuple[int, str], bool]]) -> None:
@@ -43,7 +42,7 @@ class Outside:
     def _after_change(self, folder: Inode, name: str, renamed: bool) -> None:
         tree, stat = self._tree, None
         inode = (folder.children or {}).get(name) if name else folder
-        if node := folder.top.root.exactly(f"{folder.rest}/{name}".strip("/")):
+        if node := folder.top.root.exactly(folder.rest_of(name) if name else folder.rest):
             stat = node.stat
             node.close()
         if inode and stat and identity(stat) == inode.identity:
@@ -56,9 +55,9 @@ class Outside:
         elif inode and inode.real and name:
             tree.inodes.unname(inode)
             tree.device.forget_attributes(inode.id)
-            self._names.add((folder.id, name))
+            tree.outdated_names.add((folder.id, name))
         elif stat and renamed and not inode:
-            self._names.add((folder.id, name))
+            tree.outdated_names.add((folder.id, name))
         if renamed:
             tree.outdate(folder)
 
@@ -68,7 +67,7 @@ class Outside:
             self._tree.outdate(inode)
             self._tree.device.forget_attributes(inode.id)
             if inode.real and inode.side is not Side.PASSAGE and self._tree.ruling(inode.path).side is Side.OWN:
-                self._forget_name(inode)
+                self._tree.drop_name(inode)
 
     def after_losing_track(self, inodes: Iterable[Inode]) -> None:
         for inode in inodes:
@@ -76,7 +75,8 @@ class Outside:
             if inode.children is not None:
                 self._tree.outdate(inode)
                 with suppress(OSError), self._tree.folder(inode) as folder:
-                    self._names |= {(inode.id, new) for new in folder.candidates() - inode.children.keys() - ALWAYS_OWN}
+                    new = folder.candidates() - inode.children.keys() - ALWAYS_OWN
+                    self._tree.outdated_names.update((inode.id, name) for name in new)
 
     def when_crowded(self) -> None:
         """The kernel forgets an inode only when it is short of memory itself, or is told to."""
@@ -86,8 +86,4 @@ class Outside:
             files = (inode for inode in inodes if inode.children is None)
             folders = (inode for inode in inodes if inode.children == {})
             for inode in islice(chain(files, folders), excess + limits.VIEW_INODES // 10):
-                self._forget_name(inode)
-
-    def _forget_name(self, inode: Inode) -> None:
-        if inode.parent and inode.named:
-            self._names.add((inode.parent.id, inode.name))
+                self._tree.drop_name(inode)

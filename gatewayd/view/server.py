@@ -43,7 +43,7 @@ class Server:
         self._buffers = threading.local()
         self._handlers: dict[int, Callable[[Inode, bytes], bytes]] = {
             Op.LOOKUP: self._lookup,
-            Op.GETATTR: lambda inode, _: protocol.attributes(tree.getattr(inode)),
+            Op.GETATTR: self._getattr,
             Op.READLINK: lambda inode, _: os.fsencode(tree.readlink(inode)),
             Op.READDIRPLUS: self._list,
             Op.READ: self._read,
@@ -128,6 +128,10 @@ class Server:
             return protocol.entry(self._tree.getattr(fixed)._replace(name_seconds=WATCHED_SECONDS))
         found = self._tree.lookup(parent, name)
         return protocol.no_entry(found) if isinstance(found, float) else protocol.entry(found)
+
+    def _getattr(self, inode: Inode, body: bytes) -> bytes:
+        for_a_read = protocol.NUMBER.unpack_from(body)[0] & protocol.GETATTR_OF_OPEN_FILE
+        return protocol.attributes(self._tree.before_read(inode) if for_a_read else self._tree.getattr(inode))
 
     def _list(self, inode: Inode, body: bytes) -> bytes:
         after, room, _, _ = protocol.IO_IN.unpack_from(body)

@@ -1,8 +1,6 @@
 """The view's names and attributes, and the state that its other parts share. Call it only under `turns.lock`."""
 
-import math
 import os
-import time
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -26,7 +24,6 @@ from gatewayd.view.turns import Turns
 
 WATCHED_SECONDS = 86_400.0
 UNWATCHED_SECONDS = 0.5
-_JOLT_SECONDS = 0.005
 
 
 def refusal(rule: str, message: str) -> Refused:
@@ -47,6 +44,8 @@ class Tree:
         self.fixed: dict[tuple[int, str], Inode] = {}
         """By their folder's id and their name: the entries that something is mounted on or from."""
         self.outdated_listings: set[int] = set()
+        self.outdated_names: set[tuple[int, str]] = set()
+        """Both are yet to be told to the kernel. A name is given with its folder's id."""
         self.locked_folders: list[int] = []
         """The kernel holds these locked for a change that is being handled."""
         self.journal = Journal()
@@ -134,21 +133,31 @@ class Tree:
             uid, gid = self._owner
         # The view is one filesystem, so numbers from several must not meet.
         number = stat.st_ino ^ ((stat.st_dev ^ self._device_number) % 65_521 << 47)
-        modified = stat.st_mtime_ns
-        if inode.outdated_until and (now := time.monotonic()) < inode.outdated_until:
-            inode.outdated_until, modified, seconds = min(inode.outdated_until, now + _JOLT_SECONDS), modified + 1, 0
-        return Attributes(inode.id, seconds, name_seconds, number, size, mode, uid, gid, modified, stat)
+        if inode.outdated:
+            seconds = 0
+        return Attributes(inode.id, seconds, name_seconds, number, size, mode, uid, gid, stat.st_mtime_ns, stat)
 
     def outdate(self, inode: Inode) -> None:
         """Have the kernel drop the content that it has cached.
 
-        The notice for that would wait for the file's reads, and a process that is killed while it waits never ends.
-        So for a moment a file is given another mtime, by a nanosecond, and whoever next looks at it does the dropping.
+        The notice for a file's content would wait for its reads, and a process that is killed while it waits never
+        ends. So the name is dropped, and the content with it unless the file is open. For that, see `before_read`.
         """
         if inode.children is not None:
             self.outdated_listings.add(inode.id)
         elif inode.recorded:
-            inode.outdated_until = math.inf
+            inode.outdated = True
+            self.drop_name(inode)
+
+    def before_read(self, inode: Inode) -> Attributes:
+        """The kernel asks this for itself, so no program sees the other mtime that makes it drop outdated content."""
+        found = self.getattr(inode)
+        outdated, inode.outdated = inode.outdated, False
+        return found._replace(mtime_ns=found.mtime_ns + 1) if outdated else found
+
+    def drop_name(self, inode: Inode) -> None:
+        if inode.parent and inode.named:
+            self.outdated_names.add((inode.parent.id, inode.name))
 
     def is_capped(self, stat: os.stat_result, grant: Grant) -> bool:
         return stat.st_size > grant.max_file_bytes and S_ISREG(stat.st_mode) and not self.is_new(stat)

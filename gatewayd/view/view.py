@@ -44,9 +44,7 @@ _BATCH = 500
 
 class Settings(NamedTuple):
     folder: Path
-    """For what is kept between runs."""
-    own: Path
-    """The sandbox's private files."""
+    """For what is kept between runs. The sandbox's private files are in `own` there."""
     git: Path | None
     """The folder to show as `.git`."""
     originals: Originals
@@ -79,7 +77,7 @@ class View:
         moves = Moves(tree, versions, reading, masked, entries)
 
         workspace, fixed = instance.shared.root(asker.policy.roots.workspace), tree.fixed
-        top = Top(workspace, Root(str(settings.own)), settings.read_only)
+        top = Top(workspace, Root(str(settings.folder / "own")), settings.read_only)
         inode = tree.inodes.top(top, os.stat(workspace.path), ROOT)
         if settings.host_roots is not None:
             inode = fixed[ROOT, WORKSPACE] = tree.inodes.top(top, os.stat(workspace.path))
