@@ -88,10 +88,51 @@ def test_the_tuning_sets_however_they_are_saved(spelling):
         "APP_KEY=base64:{}",
         "Cookie: lang=en; session={}; theme=dark",
         "https://{}@git.internal/a.git",
+        "UID=app;PWD={{{}}};Encrypt=yes",
+        'user, password = "app", "{}"',
+        'val apiKey by lazy {{ "{}" }}',
+        "<td>Password</td><td>{}</td>",
+        '>> "X-Auth-Token: {}[\\r][\\n]"',
+        "密码: {}",
     ],
 )
 def test_a_span_is_exactly_the_value(line):
     assert found(line.format(alnum(24)) + "\n") == [alnum(24)]
+
+
+@pytest.mark.parametrize("line", ['password = "{}"', "mail.password={}", "<password>{}</password>", "login('a', '{}')"])
+def test_a_passphrase_with_blanks_is_one_span(line):
+    value = f"{make.words().capitalize()} 42!"
+    assert found(line.format(value) + "\n") == [value]
+    assert found(line.format("Up to 12 symbols") + "\n") == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "private_key: Ed25519PrivateKey | Ed448PrivateKey",
+        "self, msg: str | bytes, key: Ed25519PrivateKey | Ed448PrivateKey",
+        "mlkem_key: mlkem.MLKEM768PrivateKey,",
+        "private_key = MLDSA44Ed25519PrivateKey(",
+        "secret: PayloadU8,",
+        "#define LOGIN_PASSWORD Field17",
+    ],
+)
+def test_types_and_macros_are_code(line):
+    assert found(f"{line}\n") == []
+
+
+@pytest.mark.parametrize("use", ["from a.b import c, {}", "class {}:", "\tvar {} []byte", "{} = 1", "x = {}(y)"])
+def test_an_identifier_that_is_used_as_code_nearby_is_not_masked(use):
+    def around(name, template="secret: {}\n"):
+        line, other = template.format(name), use.format(name) + "\n" + "pass\n" * 2000
+        return [found(text) for text in (line, other + line, line + other)]
+
+    name = "Kyber768Opener"
+    assert around(name) == [[name], [], []]
+    assert around(name, 'secret: "{}"\n') == [[name]] * 3
+    for never_code in (name[:11], f"a{alnum(24)}"):
+        assert around(never_code) == [[never_code]] * 3
 
 
 @pytest.mark.parametrize("around", ["see {} there", "f({})", "<a>{}</a>", "{},", '"{}\\n"', "x\0{}\0"])

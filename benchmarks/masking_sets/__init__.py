@@ -65,6 +65,28 @@ class Maker:
     def words(self) -> str:
         return " ".join(self._words(4))
 
+    def lower(self) -> str:
+        return "".join(self._words(2)) + self._text(string.digits, 1, 2, 4)
+
+    def sentence(self) -> str:
+        first, second, third = self._words(3)
+        number = self._chance.randrange(2, 100)
+        styles = [f"{first.title()} {second} {third} {number}!", f"{first} {second} {number} {third}"]
+        return self._chance.choice([*styles, f"{first.title()} {second.title()} #{number}"])
+
+    def typed(self) -> str:
+        """A password as a person makes one up, for places that take any symbol."""
+        first, second = self._words(2)
+        number, symbol = self._chance.randrange(10, 2030), self._chance.choice("!#@*$&%?.+=^~")
+        styles = [
+            f"{first.title()}{symbol}{number}",
+            f"{first}{symbol}{second}{number}",
+            f"{first.title()}{second.title()}{number}{symbol}",
+            f"{first.title()}{second}".translate(str.maketrans("asio", "@$10")) + str(number % 10),
+            f"{number}{first.title()}{symbol}{second.title()}",
+        ]
+        return self._chance.choice([*styles, self.human(), self.lower(), self.phrase()])
+
     def digits(self) -> str:
         return self._text("123456789", 10)
 

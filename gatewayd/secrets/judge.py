@@ -10,6 +10,8 @@ from functools import cache, lru_cache
 from itertools import pairwise
 from urllib.parse import unquote_to_bytes
 
+import re2
+
 from gatewayd.secrets import rules
 
 
@@ -22,7 +24,10 @@ class Kind(Enum):
     CHOSEN = "chosen"
     """Probably a password. Plain words and numbers are spared."""
     SECRET = "secret"
+    EVIDENT = "evident"
+    """Perhaps a password. It must be random, or dressed up with a number to pass a password rule."""
     ACCESS = "access"
+    """The same, and in both letter cases."""
     TOKEN = "token"
     WEAK = "weak"
 
@@ -48,6 +53,13 @@ _PASSPHRASE = re.compile(
     rb"[A-Za-z][a-z]{2,11}(?:[-_.][A-Za-z][a-z]{2,11}){2,}|[a-z]{3,12}(?: [a-z]{3,12}){3,7}|(?:[A-Z][a-z]{2,11}){3,}"
     rb"|(?!.*(?:pass|secret))[a-z]{12,40}"
 )
+_SENTENCE = re.compile(rb"[A-Za-z0-9!#@&$*]{1,14}(?: [A-Za-z0-9!#@&$*]{1,14}){2,7}")
+# Not as in "Up to 12 letters".
+_NUMBER_OF_A_PASSPHRASE = re.compile(rb"\d\d$|\d.*!$| #\d|^[a-z ]+ \d+(?: [a-z]+)*$")
+_ENDS_IN_NUMBER = re.compile(_CHOSEN_NUMBER.pattern + rb"\d{0,2}[!@#$%*?]?$")
+_WORDS_AND_NUMBER = re.compile(rb"[a-z]{4,}[_!#@$*&^]?[a-z]{4,}" + _ENDS_IN_NUMBER.pattern)
+_OF_PEOPLE = (Kind.ANYTHING, Kind.PASSWORD, Kind.CHOSEN)
+_WITH_MORE_WORDS = {Kind.PASSWORD: Kind.EVIDENT, Kind.SECRET: Kind.ACCESS}
 # Whether a literal is random shows in its first bytes, which bounds the work for each.
 _JUDGED_BYTES = 256
 
@@ -61,9 +73,7 @@ class _Lists:
         ]
         self.suffix = re.compile(names["suffixes"].encode())
         self.not_suffix = re.compile(names["not_suffixes"].encode())
-        self.templates, self.never, self.expressions = (
-            rules.regex("|".join(f"(?:{each})" for each in data[key])) for key in ("templates", "never", "expressions")
-        )
+        self.templates = _any_of(data["templates"])
         self.placeholders = frozenset(data["placeholder_words"].encode().split())
         self.common = self.placeholders | frozenset(data["common_words"].encode().split())
         # Such words with nothing between them, as in "mysecretpassword".
@@ -75,10 +85,14 @@ class _Lists:
 _lists = cache(_Lists)
 
 
+def _any_of(expressions: list[str]) -> re2._Regexp:
+    return rules.regex("|".join(f"(?:{each})" for each in expressions))
+
+
 @cache
 def listed(key: str) -> Callable[[bytes], object]:
-    """The test of whether something is in one of the short lists of lookalikes.yaml."""
-    return rules.regex(_lists().data[key]).search  # type: ignore[no-any-return]
+    """The test of whether something is in one of the lists of lookalikes.yaml."""
+    return _any_of(_lists().data[key]).search  # type: ignore[no-any-return]
 
 
 @lru_cache(4096)
@@ -91,7 +105,9 @@ def kind_of(name: bytes) -> Kind | None:
         joined = b"_".join(words[:end])
         for kind, ending in lists.classes:
             if ending.search(joined):
-                return kind if kind is None or end == len(words) else Kind.TOKEN
+                if kind is None or end == len(words):
+                    return kind
+                return _WITH_MORE_WORDS.get(kind, Kind.TOKEN)
         if lists.not_suffix.fullmatch(words[end - 1]):
             break
     return None
@@ -100,7 +116,7 @@ def kind_of(name: bytes) -> Kind | None:
 def is_credential(value: bytes, kind: Kind) -> bool:
     lists = _lists()
     value = value[:_JUDGED_BYTES]
-    if len(value) < _SHORTEST[kind] or lists.never.search(value):
+    if len(value) < _SHORTEST[kind] or listed("never")(value):
         return False
     if lists.templates.search(value):
         rest = lists.templates.sub(b"", value)
@@ -109,17 +125,13 @@ def is_credential(value: bytes, kind: Kind) -> bool:
         return False
     if is_random(value):
         return kind is not Kind.WEAK or not (value.islower() or value.isupper())
-    if kind in (Kind.TOKEN, Kind.WEAK) or _is_patterned(value):
+    if kind in (Kind.TOKEN, Kind.WEAK) or _is_patterned(value) or listed("technical_terms")(value):
         return False
-    if kind is Kind.ACCESS and (
-        value.islower() or value.isupper() or not _DIGIT.search(value) or _has_common_words(value)
-    ):
+    if kind in (Kind.EVIDENT, Kind.ACCESS) and not _is_dressed_up(value, kind):
         return False
-    if lists.expressions.search(value) and not (
-        len(value) >= 8 and _is_jumbled(value) and not _has_common_words(value)
-    ):
+    if listed("expressions")(value) and not _only_resembles_code(value, kind):
         return False
-    return _is_chosen(value, kind)
+    return _is_sentence(value, kind) or _is_chosen(value, kind)
 
 
 _SHORTEST = {
@@ -127,7 +139,8 @@ _SHORTEST = {
     Kind.PASSWORD: 6,
     Kind.CHOSEN: 7,
     Kind.SECRET: 8,
-    Kind.ACCESS: 10,
+    Kind.EVIDENT: 8,
+    Kind.ACCESS: 8,
     Kind.TOKEN: 12,
     Kind.WEAK: 20,
 }
@@ -163,6 +176,8 @@ def is_variable(value: bytes) -> bool:
     """Whether a literal without quotes is rather a name in code, such as `password2` or `base64Token`."""
     if value.isdigit():
         return len(value) < 8  # A numbered constant.
+    if listed("type_names")(value) or (listed("members")(value) and not is_random(value)):
+        return True
     if not _IDENTIFIER.fullmatch(value) or _CHOSEN_NUMBER.search(value):
         return False
     return _has_common_words(value) and not is_random(value)
@@ -176,6 +191,33 @@ def _has_common_words(value: bytes) -> bool:
 
 def _is_common(word: bytes) -> bool:
     return word in _lists().common or (len(word) > 4 and _lists().run_together.fullmatch(word) is not None)
+
+
+def _is_dressed_up(value: bytes, kind: Kind) -> bool:
+    """With more of a number or a symbol than a name such as `Utf8Reader` has."""
+    if value.isupper() or not _DIGIT.search(value) or b" " in value or _has_common_words(value):
+        return False
+    if value.islower():
+        return kind is Kind.EVIDENT and _WORDS_AND_NUMBER.fullmatch(value) is not None
+    return bool(_SYMBOL.search(value) or (len(value) >= 10 and (_CHOSEN_NUMBER.search(value) or _is_jumbled(value))))
+
+
+def _only_resembles_code(value: bytes, kind: Kind) -> bool:
+    """As "Dr.Pepper23" does, or a short random password."""
+    if len(value) < 8 or _has_common_words(value):
+        return False
+    return _is_jumbled(value) or (kind in _OF_PEOPLE and _ENDS_IN_NUMBER.search(value) is not None)
+
+
+def _is_sentence(value: bytes, kind: Kind) -> bool:
+    """Whether it is a passphrase such as "Blue moon 77", and no label or message."""
+    if kind not in (*_OF_PEOPLE, Kind.SECRET) or not _SENTENCE.fullmatch(value) or listed("message_words")(value):
+        return False
+    words = [word.lower() for word in _WORDS.findall(value) if not word.isdigit()]
+    common = list(filter(_is_common, words))
+    if len(words) < 2 or any(map(kind_of, common)) or not _lists().placeholders.isdisjoint(words):
+        return False
+    return 2 * len(common) <= len(words) and _NUMBER_OF_A_PASSPHRASE.search(value) is not None
 
 
 def _is_chosen(value: bytes, kind: Kind) -> bool:

@@ -17,12 +17,23 @@ _TO_BLANK = re.compile(rb"""(?:(?![;&][A-Za-z][A-Za-z_ ]{2,30}=)\S)+""")
 _PHRASE = re.compile(rb"[a-z]+(?: [a-z]+)+(?=\r?$)", re.MULTILINE)
 _IN_QUERY = re.compile(rb"""[^\s&#"'`<>\\),;\]]+""")
 _IN_TEXT = re.compile(
-    rb"""(?:(?!&[A-Za-z_][\w.-]{2,30}=|,[A-Za-z_$][\w.$-]{0,30}[=:\[(]|&quot;|&amp;|</)[^\s"'`;\\]|\\/)+"""
+    rb"""(?:(?!&[A-Za-z_][\w.-]{2,30}=|,[A-Za-z_$][\w.$-]{0,30}[=:\[(]|&quot;|&amp;|</|\[\\[rn]\])[^\s"'`;\\]|\\/)+"""
 )
 # The dash of ${NAME:-default}, and the prefixes of Laravel and Spring.
 _NOT_PART_OF_IT = re.compile(rb"(?<=:)-|base64:|\{noop\}")
 _FIRST_WORD = re.compile(rb"\b(?:api|app|secret|access|private|license|encryption|master) \Z", re.IGNORECASE)
 _PUNCTUATION = re.compile(rb"[(){}\[\],<>|]")
+
+
+# Well within the margin that a stretch of a file is scanned with.
+_NEAR = 48 * 1024
+_USES_LOOKED_AT = 3
+_DECLARES = re.compile(
+    rb"[+-]?[ \t]*(?:(?:export|pub|public|private|static|final|async) )*"
+    rb"(?:(?:from [\w.]+ )?import|class|def|fn|func|function|let|var|val|const|struct|enum|interface|#define) "
+    rb"(?:[\w:.{( ,]*[:.{( ,])?"
+)
+_USES = re.compile(rb"\(|::\w|\.[a-z_]+\(| :?= ")
 
 
 class Literal(NamedTuple):
@@ -70,6 +81,10 @@ def in_query(data: bytes, name: int) -> bool:
     return data.endswith((b"?", b"&", b"&amp;"), 0, name)
 
 
+def url_before(data: bytes, name: int) -> bytes:
+    return _line_before(data, name).rpartition(b" ")[2]
+
+
 def bare(data: bytes, at: int, name: int | None) -> Literal:
     """The literal without quotes at `at`. `name` is where its name starts, if it has one."""
 
@@ -80,6 +95,8 @@ def bare(data: bytes, at: int, name: int | None) -> Literal:
     lead = b"" if name is None else data[name:at]
     in_shell = lead.isupper() and lead.endswith(b"=") and b" " not in lead
     at += len(read(_NOT_PART_OF_IT))
+    if name is not None and data.endswith((b"#define ", b"#define\t", b"# define "), 0, name):
+        return Literal(at, at)
     if name is not None and in_query(data, name):
         return Literal(at, at + len(read(_IN_QUERY)))
     if name is not None and _starts_line(data, name):
@@ -96,9 +113,28 @@ def bare(data: bytes, at: int, name: int | None) -> Literal:
     )
 
 
+def is_used_as_code(data: bytes, literal: Literal) -> bool:
+    """Whether it is an identifier that the text around it imports, declares, assigns or calls."""
+    word = data[literal.start : literal.end]
+    if not word.decode("latin-1").isidentifier():
+        return False
+    for first, stop in ((max(0, literal.start - _NEAR), literal.start), (literal.end, literal.end + _NEAR)):
+        at = first
+        for _ in range(_USES_LOOKED_AT):
+            if (start := data.find(word, at, stop)) < 0:
+                break
+            at = start + len(word)
+            if _DECLARES.fullmatch(_line_before(data, start)) or _USES.match(data, at):
+                return True
+    return False
+
+
 def _starts_line(data: bytes, at: int) -> bool:
-    before = data[max(0, at - _LONGEST_NAME) : at].rpartition(b"\n")[2]
-    return _SETTING.fullmatch(before) is not None
+    return _SETTING.fullmatch(_line_before(data, at)) is not None
+
+
+def _line_before(data: bytes, at: int) -> bytes:
+    return data[max(0, at - _LONGEST_NAME) : at].rpartition(b"\n")[2]
 
 
 def _without_closers(value: bytes) -> bytes:

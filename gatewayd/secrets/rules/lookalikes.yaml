@@ -26,21 +26,46 @@ never:
   - '^[a-z][a-z0-9_.-]+:\d{2,5}$|^\d+/(?:\d*[smhd]|sec|min|hour|day)\b'
   # Blotted out, or cut short
   - '(?i)x{5}|\*{3}|\.{3}|…|•|#{4}|_{4}|example|redacted|placeholder|deadbeef|changeme|^tiger$'
+  # Test vectors, and the examples of the OAuth standards
+  - '^(?:0x)?(?:(?:00)?01020304|00112233)|^(?:2YotnFZF|tGzv3JOk|czZCaGRS|mF_9\.B5f|SlAV32hk|dpf43f3p|nnch734d|JBSWY3DP)'
   # Numbers, conditions and calls
-  - '^!?(?:\w{1,3}|\w+\.[\w.]+)\?[\w.+]+:|^return\b'
+  - '^!?(?:\w{1,3}|\w+\.[\w.]+)\?[\w.+]+:|^return\b|^[a-z]\.\w+(?:\?\?|\|\||&&)|^\d\*[A-Z]+$|&#x?\d\d;|\.html#'
   - '^-?0x[0-9a-fA-F]{1,16}[uUlL]*$|^[A-Za-z_][\w.:]{2,}\([\w ,."''-]*\)$'
   # Control characters, escapes and regular expressions
   - '[\x00-\x1f\x7f]'
   - '\\x[0-9a-fA-F]{2}|\\[uU][0-9a-fA-F]{4}|\\[0-3][0-7]{2}|\[\^?(?:a-z|A-Z|0-9|a-f)|\(\?[:=!<Pi]|\\[dws][+*{]|\.[*+]\??[)$]'
 
-# Not a credential, unless it is random.
+# Without quotes, these are code.
+type_names:
+  - '^[A-Za-z_][\w.:]*(?:Key|Token|Type|Bytes|String|Array|Buffer|Error|Spec|Params|Provider|[a-z]{3}[UI](?:8|16|32|64))[(*?]?$'
+  - '^[A-Za-z_]\w*(?:\.[A-Za-z_]\w+)+\(\w*$'
+# So are these, unless they are random.
+members:
+  - '^[$@&*!]?[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_$]|[(\[]\w*$)'
+
+# A literal with one of these names an algorithm or a standard, unless it is random.
+technical_terms:
+  - '(?i)25519|(?:ed|curve)448|secp\d{3}|pkcs#?\d|pbes\d|pbkdf|chacha\d|poly1305|argon2|bcrypt|(?:sha|aes|rsa|hmac)-?(?:\d{3}|sha)'
+  - '(?i)ecds?[ah]|dhe[_-]|ml-?(?:dsa|kem)|x\.?509|oauth\d|base(?:32|58|64)|(?:^|[^a-z])(?:iso|rfc|cve)-?\d{4}|utf-?(?:8|16)|^[2m]fa-'
+
+# Several words with one of these are a label, a message or code, and no passphrase.
+message_words:
+  - '(?i)\b(?:min|max|[ck]h?ara[ckt]|zeichen|te[ck]+en|tegn|znak|merkk|let[rt]|digit|cifr|chiffre|bytes?\b|bits?\b|passe\b|sandi\b|clave|lozink|parol|hesl|salasan|sifre)'
+  - '(?i)\b(?:must|least|should|please|cannot|not|if|else|or|await|return|see|since|step|section|page|rfc|error|failed|invalid|expire[sd]?|attempts?|tries|seconds?|minutes?|hours?|days?)\b'
+
+# Between a name and a distant literal, these say that the literal is about something else.
+other_subjects:
+  - '(?i)(?:^|[^a-z])(?:u?u?ids?|names?|class|href|src|key|ref|in|at|t|user)(?:[^a-z]|$)|(?-i:[a-z]I[dD]|Name)|[=!]=|^ *\?|[?&|]{2}'
+  - '(?i)get|find|load|read|look|fetch|require|import|env|url|path|file|hash|digest|sha\d|md5|checksum|fingerprint|commit|version|request|error|public|address'
+
+# Not a credential, unless it is random, or is a password that ends in a number.
 expressions:
   - '^[$@:&*#!%.-]{1,2}[A-Za-z_][A-Za-z_.:>-]*[\d@]?$'               # $variable, :parameter, *anchor, #selector
   - '^[$@&*!]?[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_$]\w*)+[!?]?$'   # object.member
   - '^[$@&*!]?[A-Za-z_][\w.:>$-]*[!?]?[(\[<{]'                       # call(, index[, Generic<
-  - '^@?[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+$'                              # CONSTANT_NAME
+  - '^[@%]?_*[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+$'                         # CONSTANT_NAME
   - '^[\w.-]+(?:/[\w.{}:-]+)+/?$'                                    # a/path
-  - '\|\||&&|[=!]=.|=>|\+\+|\w\|\w|^\w+:\w+$|^\w+=|</|^[\w.-]+(?:,[\w.-]+)+$|^\$[a-z_]\w*$|^\d{4}_[a-z_]+$|^\*.*\*$'
+  - '\|\||&&|[=!]=.|=>|\+\+|\w\|\w|^\w+:\w+$|^[a-z_]\w*=|^[A-Z_]+=|</|^[\w.-]+(?:,[\w.-]+)+$|^\$[a-z_]\w*$|^\d{4}_[a-z_]+$|^\*.*\*$'
   - '^[^0-9]*[:?.]$'                                                 # A prompt, or the end of a sentence
 
 # A literal with one of these words is a placeholder, unless it is random.
@@ -73,14 +98,22 @@ common_words: >-
   parola parool lozinka geslo sifre motdepasse pasahitza
 
 # Cookies that hold no credential.
-harmless_cookies: '(?i)^(?:_+(?:ga|gid|gcl|fbp|hj|utm|cf|pk)|ajs_|amp_|optanon|awsalb)|consent|csrf|xsrf|visitor|track|^(?:path|domain|expires)$'
+harmless_cookies:
+  - '(?i)^(?:_+(?:ga|gid|gcl|fbp|hj|utm|cf|pk)|ajs_|amp_|optanon|awsalb)|consent|csrf|xsrf|visitor|track|^(?:path|domain|expires)$'
 
 # Entries of a Kubernetes Secret that hold no credential.
-harmless_entries: '(?i)(?:user|name|host|port|database|region|type|email|\.crt|\.pub)$'
+harmless_entries:
+  - '(?i)(?:user|name|host|port|database|region|type|email|\.crt|\.pub)$'
 
 # Hosts in whose URLs only a random password counts, and those whose URLs carry a public key.
-example_hosts: '(?i)^(?:[\w.-]*\.)?(?:example\.(?:com|org|net)|host(?:name)?|domain\.com|foo(?:\.com)?)(?:[^\w.-]|$)'
-public_key_hosts: '(?i)sentry'
+example_hosts:
+  - '(?i)^(?:[\w.-]*\.)?(?:example\.(?:com|org|net)|host(?:name)?|domain\.com|foo(?:\.com)?)(?:[^\w.-]|$)'
+public_key_hosts:
+  - '(?i)sentry'
+
+# URLs whose token only opens a status badge.
+public_urls:
+  - '\.svg\?|shields\.io/'
 
 # The letters that commonly follow each letter in English. They tell words from random text.
 followers:
