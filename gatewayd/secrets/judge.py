@@ -58,6 +58,7 @@ _SENTENCE = re.compile(rb"[A-Za-z0-9!#@&$*]{1,14}(?: [A-Za-z0-9!#@&$*]{1,14}){2,
 _NUMBER_OF_A_PASSPHRASE = re.compile(rb"\d\d$|\d.*!$| #\d|^[a-z ]+ \d+(?: [a-z]+)*$")
 _ENDS_IN_NUMBER = re.compile(_CHOSEN_NUMBER.pattern + rb"\d{0,2}[!@#$%*?]?$")
 _WORDS_AND_NUMBER = re.compile(rb"[a-z]{4,}[_!#@$*&^]?[a-z]{4,}" + _ENDS_IN_NUMBER.pattern)
+_DRAWN_FROM_KEYBOARD = re.compile(rb"""(?!.*(?:[$#%{]\{|\$\(|%\(|\w\.\w+\())[^\s"'`\\\x80-\xff]+""")
 _OF_PEOPLE = (Kind.ANYTHING, Kind.PASSWORD, Kind.CHOSEN)
 _WITH_MORE_WORDS = {Kind.PASSWORD: Kind.EVIDENT, Kind.SECRET: Kind.ACCESS}
 # Whether a literal is random shows in its first bytes, which bounds the work for each.
@@ -118,6 +119,8 @@ def is_credential(value: bytes, kind: Kind) -> bool:
     value = value[:_JUDGED_BYTES]
     if len(value) < _SHORTEST[kind] or listed("never")(value):
         return False
+    if kind in _OF_PEOPLE and _is_generated_with_symbols(value):
+        return True
     if lists.templates.search(value):
         rest = lists.templates.sub(b"", value)
         return len(rest) >= 32 and is_random(rest)
@@ -176,8 +179,10 @@ def is_variable(value: bytes) -> bool:
     """Whether a literal without quotes is rather a name in code, such as `password2` or `base64Token`."""
     if value.isdigit():
         return len(value) < 8  # A numbered constant.
-    if listed("type_names")(value) or (listed("members")(value) and not is_random(value)):
+    if listed("type_names")(value):
         return True
+    if listed("members")(value):
+        return not (is_random(value) or (value.istitle() and _ENDS_IN_NUMBER.search(value)))
     if not _IDENTIFIER.fullmatch(value) or _CHOSEN_NUMBER.search(value):
         return False
     return _has_common_words(value) and not is_random(value)
@@ -191,6 +196,14 @@ def _has_common_words(value: bytes) -> bool:
 
 def _is_common(word: bytes) -> bool:
     return word in _lists().common or (len(word) > 4 and _lists().run_together.fullmatch(word) is not None)
+
+
+def _is_generated_with_symbols(value: bytes) -> bool:
+    """As a password manager draws them. By chance, such a password often holds what looks like code or a template."""
+    symbols = set(value.translate(None, _LETTERS_AND_DIGITS))
+    if len(value) < 12 or len(symbols) < 5 or not _DRAWN_FROM_KEYBOARD.fullmatch(value):
+        return False
+    return value not in (value.lower(), value.upper()) and _share_of_words(value) < 0.3
 
 
 def _is_dressed_up(value: bytes, kind: Kind) -> bool:

@@ -123,7 +123,9 @@ forms:
       - '(?P<name>api-key|token|secret)=\[(?P<value>[\w+/.=-]+)\]'
       - ';{_}»{password}=\{(?P<value>[^\s{}]+)\};'
       - '{password}{_}[:=]{_}(?P<bare>[a-z][a-z-]{7,})(?:{_}\r?$|;\w)'
-      - '(?P<name>password|secret|secret_key)(?:=|: )(?P<bare>{passphrase})'
+      - '(?P<name>secret|secret_key)(?:=|: )(?P<bare>{passphrase})'
+      - '(?P<name>password|_pass)(?:=|: )(?P<bare>[a-z]{3,}-[a-z]{3,}-|[a-z]{12})'
+      - '(?P<name>(?-i:_PASSWORD))["''], (?P<quoted>["''](?:[a-z]{3,}-[a-z]{3,}-|[a-z]{12}))'
       - '{password}{_}[:=]{_}(?P<value>[a-z]+(?: #?\w[\w!@&]*){2,})\r?$'
   # The value on the next line, in YAML.
   - match:
