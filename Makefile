@@ -4,7 +4,9 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 BENCH := .venv-bench
 AGENTS ?= .agents
-SOAKED := races crashes limits masking paths policy discovery text_properties audit_writer history_properties
+SOAKED := races crashes limits masking paths policy discovery text_properties audit_writer history_properties \
+	view_properties run_properties view_races view_limits
+FUZZED := paths policies tickets segments detectors requests refs homecomings
 PIP_PACKAGES := dask kombu mypy nltk numpy plotly pygments pytest trio uvicorn
 NPM_PACKAGES := d3 date-fns gulp karma mqtt openid-client rollup sails ssh2 winston
 
@@ -52,7 +54,7 @@ masking: $(BENCH)/.ready
 runtimes: $(READY)
 	PATH="$(abspath $(BIN)):$$PATH" tests/runtimes/run.sh $(AGENTS) -q
 
-# About 35 minutes.
+# About an hour.
 soak: $(READY)
 	SOAK=1 $(BIN)/pytest -q -rP --timeout 0 $(patsubst %,tests/test_%.py,$(SOAKED))
 	$(BIN)/python -m benchmarks.scaling
@@ -60,7 +62,7 @@ soak: $(READY)
 
 fuzz: $(READY)
 	$(BIN)/pip install --quiet atheris
-	for target in paths policies tickets segments; do $(BIN)/python tests/fuzz.py $$target -max_total_time=60 || exit; done
+	for target in $(FUZZED); do $(BIN)/python tests/fuzz.py $$target -max_total_time=60 || exit; done
 
 proto: $(READY)
 	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=. --pyi_out=. gatewayd/v1/gateway.proto

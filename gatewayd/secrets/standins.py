@@ -27,9 +27,11 @@ _BEFORE_A_NUMBER = re.compile(rb'(?:": *| = )\Z')
 _LAYOUT = re.compile(r"([\r\n][\r\n \t]*)")
 _WORD = re.compile(r"[A-Za-z0-9_.-]+")
 _WIDE = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
-# The whole prefix, in UTF-16 too; or a word of three letters of it or more, and the hash.
+# The whole prefix, in UTF-16 too; or a word of three letters of it or more, and the hash. Base64 has those
+# letters every few megabytes, but not as a word.
 _RECOGNISABLE = re.compile(
-    rb"GWM(?:ASK[A-Za-z0-9]{4,}|(?<!\wGWM)(?:AS?)?[A-Za-z0-9]{4}\b)|G\0W\0M\0A\0S\0K(?:\0[A-Za-z0-9]){4,}"
+    rb"GWM(?:ASK[A-Za-z0-9]{4,}|(?<![\w+/]GWM)(?:AS?)?[A-Za-z0-9]{4}(?![\w+/]))"
+    rb"|G\0W\0M\0A\0S\0K(?:\0[A-Za-z0-9]){4,}"
 )
 
 

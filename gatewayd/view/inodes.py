@@ -114,6 +114,8 @@ class Inodes:
         if inode is None or inode.identity != identity(stat):
             inode = parent.children[name] = Inode(next(self._numbers), parent.top, parent, name, stat)
             self.by_id[inode.id] = inode
+            # Somebody may have the file open by a name that it has lost.
+            inode.linked = any(other.identity == inode.identity for other in self._removed.values() if other.linked)
         inode.lookups += 1
         return inode
 

@@ -7,7 +7,6 @@ run's leavings from a live one's.
 
 import fcntl
 import os
-import re
 import shutil
 import tempfile
 import time
@@ -30,11 +29,9 @@ from gatewayd.fs.paths import beneath
 from gatewayd.fs.root import Root
 from gatewayd.secrets.finding import Finding
 from gatewayd.secrets.restore import Held, Span, holdings
-from gatewayd.secrets.standins import LONG, StandIns
+from gatewayd.secrets.standins import LONG, StandIns, long_stand_ins
 
 _RECORD, _SUSPECTS = ".record", "suspects"
-# A short one counts only as a word of its own: Base64 has its first letters every few megabytes.
-_STAND_IN = re.compile(rb"GWM(?:ASK[A-Za-z0-9]{4}|(?<![\w+/]GWM)(?:AS?)?[A-Za-z0-9]{4}(?![\w+/]))")
 
 
 class _Record(msgspec.Struct):
@@ -190,7 +187,7 @@ class Originals:
     def _has_stand_in(self, rest: str) -> bool:
         before = b""
         for piece in self._pieces(rest, limits.DEFAULT_FILE_BYTES):
-            if _STAND_IN.search(before := (before[-32:] + piece).replace(b"\0", b"")):
+            if long_stand_ins(before := before[-32:] + piece):
                 return True
         return False
 
