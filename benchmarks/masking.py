@@ -18,6 +18,7 @@ from gatewayd.secrets.scanner import Detection, Scanner
 
 SAMPLES = 20
 ROUNDS = 5
+BATCH = 200
 scanner = Scanner(places.rule_cache())
 
 
@@ -61,7 +62,7 @@ def measure_tree(folder):
     paths = [path for path in Path(folder).rglob("*") if path.is_file() and not path.is_symlink()]
     texts = {path: data for path in paths if b"\0" not in (data := path.read_bytes())[:8192]}
     masked = {path: findings for path, data in texts.items() if (findings := scan(data))}
-    without, with_names = (min(times) for times in zip(*(_seconds(texts) for _ in range(ROUNDS)), strict=True))
+    without, with_names = _seconds(list(texts.values()))
     print(
         f"{folder}: {len(masked)} of {len(texts):,} text files are masked, {1000 * len(masked) / len(texts):.1f} in",
         f"1,000. Names add {with_names / without - 1:.0%} to the scan's processor time.",
@@ -71,11 +72,17 @@ def measure_tree(folder):
 
 
 def _seconds(texts):
-    for by_name in (False, True):
-        start = time.process_time()
-        for data in texts.values():
-            scan(data, by_name)
-        yield time.process_time() - start
+    """Without names and with them. They take turns on each batch, so other load on the machine meets both alike."""
+    batches = [texts[at : at + BATCH] for at in range(0, len(texts), BATCH)]
+    best = [[min(_once(batch, by_name) for _ in range(ROUNDS)) for by_name in (False, True)] for batch in batches]
+    return map(sum, zip(*best, strict=True))
+
+
+def _once(texts, by_name):
+    start = time.process_time()
+    for data in texts:
+        scan(data, by_name)
+    return time.process_time() - start
 
 
 if __name__ == "__main__":

@@ -96,8 +96,9 @@ parts:
   even: '[a-z_./+:=&\x80-\xff-]'
   bare: '(?P<bare>{even}?{odd}[^\s"'']{5}|{even}{2,4}{odd}[^\s"'']{2}|{even}{5,}{odd})'
   passphrase: '[a-z]{3,}-[a-z]{3,}-[a-z]{3,}-'
+  before odd: '(?:[^\s"''`0-9!@#$%^*~?]|[0-9!@#%^*~?][.,{]|\$[.,])*'
   # The same for a string. A passphrase counts too.
-  odd quoted: '(?P<quoted>{opening}(?:(?:[^\s"''`$]|\$[^\s"''`{])*{odd}[^\s"''`{.,]|[a-z]{8}[a-z]*\d|{passphrase}))'
+  odd quoted: '(?P<quoted>{opening}(?:{before odd}{odd}[^\s"''`{.,]|[a-z]{8}[a-z]*\d|{passphrase}))'
   literal: '(?:{quoted}|{bare})'
   argument: '(?:{quoted}|(?P<bare>[^\s"''-]\S{4}))'
   # The rest of a command, which may be continued with backslashes.
@@ -270,7 +271,7 @@ forms:
       - '(?:echo|printf)(?: -n)? ["'']?(?:[\w-]+:)?(?P<value>[^\s"'':]+)["'']? *\|[^\n|]*(?:chpasswd|password-stdin|passwd|sudo -S|with-token|secret create)'
       - '["'']--?[a-z-]*»(?:password|pass)["''],{blank}*{quoted}'
   - match:
-      - '["'']--[a-z-]*»(?P<name>token|key|secret)["''],{blank}*{quoted}'
+      - '["'']--[a-z-]*(?P<name>token|key|secret)["''],{blank}*{quoted}'
       - '- --?[a-z-]*»(?P<name>token|key|secret|password|pass)\r?\n[+-]?{_}- {literal}'
       - 'secrets? set [\w:]*{name}"? (?:--body |-b )?{literal}'
 
@@ -306,7 +307,7 @@ forms:
       - ' -u \S+ -[pw] ["'']?(?P<value>[^\s"''/]+)(?:[\s"'']|$)'
       - '(?-i:"AUTH"|\d LOGIN) (?:\S+ )?"?(?P<value>[^\s"]+)"?\r?$'
       - '["''=][\w.-]+:(?P<value>[^\s:"''`/]+)@[a-z][\w.-]*»:(?:3306|5432|1433|1521|6379|5672|27017)'
-      - '\s["''`]?(?P<value>[^\s"''`]+)["''`]? (?:as|is) »(?:the|your|my) password'
+      - '\s["''`]?(?P<value>[^\s"''`]+)["''`]? »(?:as|is) (?:the|your|my) password'
       # A string that is a word, a number and a symbol, as password rules make people write them.
       - '["''`](?P<value>(?-i:[A-Z][a-z]{3}[A-Za-z]*)\d{2,4}[!#$@*])["'']'
 
