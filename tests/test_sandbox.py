@@ -228,8 +228,12 @@ while True: print(sigwait(valid_signals()).name, flush=True)""")
 
 
 def heard(process):
-    assert select.select([process.stdout], [], [], 30)[0], "no signal arrived"
-    return process.stdout.readline().strip()
+    """A byte at a time, since `select` knows nothing of a line that a buffer has taken."""
+    line = b""
+    while not line.endswith(b"\n"):
+        assert select.select([process.stdout], [], [], 30)[0], "no signal arrived"
+        line += os.read(process.stdout.fileno(), 1) or b"\n"
+    return line.decode().strip()
 
 
 def test_each_signal_arrives_once(machine):
