@@ -57,3 +57,8 @@ def test_what_cannot_be_located(host):
         ("capped", "a"): "3 bytes",
     }
     assert all(cause in refused(gateway.locate_edit, path, old, "x").message for (path, old), cause in causes.items())
+
+
+def test_changing_the_user_confirms_no_guess_at_a_short_password(live, gw):
+    live.put("f", f"postgres://app:{(short := PASSWORD[:7] + '7X')}@db.internal/x\n")
+    assert gw.read("f").masked and all(gw.locate_edit("f", "app:", f"{guess}:") for guess in (short, "wrong7X"))

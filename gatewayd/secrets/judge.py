@@ -153,7 +153,8 @@ def is_credential_in_url(value: bytes, kind: Kind, user: bytes | None, host: byt
     """`value` is the password of `user`, or else stands in the user's place."""
     if user is None and listed("public_key_hosts")(host):
         return False
-    if value == user or listed("example_hosts")(host):
+    # As in `airflow:airflow`. Only for plain words: whoever can change the user could test guesses by this.
+    if (value == user and re.fullmatch(rb"[a-z_-]+", value)) or listed("example_hosts")(host):
         kind = Kind.TOKEN
     return is_credential(unquote_to_bytes(value) if _PERCENT_ENCODED.fullmatch(value) else value, kind)
 

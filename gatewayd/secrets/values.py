@@ -14,14 +14,13 @@ import stringzilla
 import webencodings
 
 from gatewayd.secrets import encoded, judge
-from gatewayd.secrets.finding import Finding, merged
+from gatewayd.secrets.finding import KNOWN_VALUE, Finding, merged
 from gatewayd.secrets.judge import Kind
 from gatewayd.secrets.triggers import Triggers
 
 SHORTEST = 12
 """Whoever can write a file can test guesses against a known value, so a short one is never known."""
 
-RULE = "known-value"
 # Up to this many values, a search for each is quicker than compiling one search for all.
 _FEW = 8
 _TRIGGER_BYTES = 128
@@ -108,7 +107,7 @@ def secret_values(content: bytes, *, listed: bool) -> dict[bytes, str]:
         for line in lines:
             if not _SETTING.match(line.rstrip(b"=")) or _URL.fullmatch(line) or (alone and not values):
                 values += _secret_parts(line, Kind.ANYTHING if alone and not _NAMED.match(line) else None)
-    return {spelling: RULE for value in values if len(value) >= SHORTEST for spelling in _spellings(value)}
+    return {spelling: KNOWN_VALUE for value in values if len(value) >= SHORTEST for spelling in _spellings(value)}
 
 
 _LATIN_1 = codecs.lookup("latin-1")
