@@ -13,10 +13,10 @@ from gatewayd.audit.state_key import keyed_digest
 from gatewayd.errors import Changed, Reason, Refused
 from gatewayd.fs.node import Node
 from gatewayd.secrets.finding import Finding, marker
-from gatewayd.secrets.findings import Findings, Scan, unaffected, weight
+from gatewayd.secrets.findings import Findings, Scan, findings_in, unaffected, weight
 from gatewayd.secrets.scanner import Detection
 from gatewayd.text import snapshot
-from gatewayd.text.decode import HEAD_BYTES, Encoding
+from gatewayd.text.decode import HEAD_BYTES, Encoding, is_binary
 from gatewayd.text.document import Document, Mask
 from gatewayd.text.formats import not_text
 from gatewayd.text.snapshot import Read
@@ -31,6 +31,17 @@ def stamp_of(stat: os.stat_result) -> Stamp:
 def detection_for(asker: Asker, grant: Grant, *, binary: bool) -> Detection:
     wanted = asker.detection
     return Detection(False, wanted.patterns, wanted.known) if binary or grant.dependency else wanted
+
+
+def findings_at(asker: Asker, grant: Grant, data: bytes) -> list[Finding]:
+    """What would be masked in a file of these bytes, at a path with this grant. Raises if it would be refused."""
+    if grant.content == "allow":
+        return []
+    binary = is_binary(data)
+    found = findings_in(data, asker.shared.scanner, detection_for(asker, grant, binary=binary), asker.deadline)
+    if found and (binary or grant.content == "deny"):
+        raise holds_credential()
+    return found
 
 
 def holds_credential() -> Refused:
@@ -133,12 +144,12 @@ class Content:
             return old if old.stamp == stamp else self._remember(replace(old, stamp=stamp))
         head = read(0, min(extent, HEAD_BYTES))
         encoding = encoding.unless_bom(head)
-        if (is_binary := encoding.is_binary(head)) and not binary:
+        if (not_a_text := encoding.is_binary(head)) and not binary:
             raise not_text(head)
         grown = old if old and old.snapshot.extent <= extent and 0 < len(old.snapshot.blocks) - 1 <= intact else None
         taken = snapshot.take(read, extent, encoding, grown.snapshot if grown else None, deadline)
         scanned = unaffected(grown.scanned, grown.snapshot.blocks[-1].start) if grown else ()
-        new = Remembered(taken, is_binary, stamp, grown.detection if grown else None, scanned)
+        new = Remembered(taken, not_a_text, stamp, grown.detection if grown else None, scanned)
         if taken.extent < extent:
             self._remember(new)  # Time ran out. The next try goes on from here.
             deadline.check()

@@ -9,7 +9,7 @@ from itertools import islice
 
 from gatewayd import limits
 from gatewayd.access.asker import Attempt
-from gatewayd.access.content import detection_for
+from gatewayd.access.content import findings_at
 from gatewayd.access.target import Target, with_target
 from gatewayd.display import quoted, timestamp
 from gatewayd.errors import Reason, Refused, invalid
@@ -18,8 +18,7 @@ from gatewayd.model.results import Edit
 from gatewayd.operations.call import Call, Pending
 from gatewayd.operations.freshness import in_workspace
 from gatewayd.secrets.finding import Finding
-from gatewayd.secrets.findings import findings_in
-from gatewayd.text.decode import HEAD_BYTES, Encoding
+from gatewayd.text.decode import Encoding
 
 _MARKER = "[masked:"
 
@@ -42,9 +41,7 @@ def locate_edit(call: Call, attempt: Attempt, request: requests.LocateEdit) -> P
         end = start + len(old)
         if masks:
             edited, by = data[:start] + new + data[end:], len(new) - len(old)
-            binary = encoding.unless_bom(edited).is_binary(edited[:HEAD_BYTES])
-            detection = detection_for(call, target.grant, binary=binary)
-            after = findings_in(edited, call.shared.scanner, detection, call.deadline)
+            after = findings_at(call, target.grant, edited)
             before = [(each.start + by, each.end + by) if each.start >= end else each[:2] for each in masks]
             if before != [each[:2] for each in after] or len(edited) > target.grant.max_file_bytes:
                 raise _masks_differ("The edit would uncover a credential, or add one. Ask the user to make it.")

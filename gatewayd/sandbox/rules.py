@@ -9,7 +9,7 @@ from pathlib import Path
 from gatewayd import limits
 from gatewayd.access.asker import Attempt
 from gatewayd.access.authorize import Grant
-from gatewayd.access.content import detection_for, holds_credential
+from gatewayd.access.content import findings_at
 from gatewayd.access.target import Target, with_target
 from gatewayd.errors import Refused
 from gatewayd.fs.paths import join
@@ -19,7 +19,6 @@ from gatewayd.secrets.restore import Held, holdings
 from gatewayd.secrets.standins import StandIns
 from gatewayd.view.clean import masking_fingerprint
 from gatewayd.view.inodes import Side
-from gatewayd.view.masked import is_binary
 from gatewayd.view.names import Names, Ruling
 from gatewayd.view.originals import Originals
 
@@ -53,14 +52,7 @@ class HistoryRules:
         if path is None:
             plain = asker.policy.spec.secrets.content == "allow"
             return () if plain else findings_in(data, asker.shared.scanner, asker.detection, asker.deadline)
-        grant = self._ruling(path).grant or Grant(asker.policy.verdict(self._absolute(path)))
-        if grant.content == "allow":
-            return ()
-        binary = is_binary(data)
-        found = findings_in(data, asker.shared.scanner, detection_for(asker, grant, binary=binary), asker.deadline)
-        if found and (binary or grant.content == "deny"):
-            raise holds_credential()
-        return found
+        return findings_at(asker, self._ruling(path).grant or Grant(asker.policy.verdict(self._absolute(path))), data)
 
     def held(self, path: str) -> Mapping[bytes, Held]:
         def on_disk(target: Target) -> Mapping[bytes, Held]:

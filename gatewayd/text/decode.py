@@ -93,3 +93,8 @@ def _python_encoding(label: str) -> webencodings.Encoding:
 
 
 UTF8 = lookup("")
+
+
+def is_binary(data: bytes) -> bool:
+    """For a file that starts with these bytes, when no encoding is asked for."""
+    return UTF8.unless_bom(data).is_binary(data[:HEAD_BYTES])

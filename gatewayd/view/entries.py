@@ -12,11 +12,11 @@ from gatewayd.access.authorize import Grant
 from gatewayd.fs import changes
 from gatewayd.fs.node import Node, Removed
 from gatewayd.fs.paths import join
-from gatewayd.text.decode import HEAD_BYTES
+from gatewayd.text.decode import HEAD_BYTES, is_binary
 from gatewayd.view.databases import Databases
 from gatewayd.view.inodes import Inode, Side, identity
 from gatewayd.view.links import admits_links, same_treatment
-from gatewayd.view.masked import MaskedFiles, is_binary
+from gatewayd.view.masked import MaskedFiles
 from gatewayd.view.names import Entry, Folder, own_folder
 from gatewayd.view.protocol import Attributes
 from gatewayd.view.readability import Readability

@@ -6,26 +6,24 @@ them again. The disk is changed in an order in which no value is ever uncovered,
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
 from gatewayd import limits
 from gatewayd.access.authorize import Grant
-from gatewayd.access.content import detection_for
+from gatewayd.access.content import detection_for, findings_at
+from gatewayd.errors import Refused
 from gatewayd.fs import changes
 from gatewayd.fs.node import Node
 from gatewayd.secrets.finding import Finding
-from gatewayd.secrets.findings import STRETCH, Scan, findings_in
+from gatewayd.secrets.findings import STRETCH, Scan
 from gatewayd.secrets.restore import Held, Restored, put_back
 from gatewayd.secrets.standins import reader
-from gatewayd.text.decode import HEAD_BYTES, UTF8
+from gatewayd.text.decode import HEAD_BYTES, is_binary
 from gatewayd.view.originals import Originals
 from gatewayd.view.tree import Tree, refusal
 from gatewayd.view.versions import Version, Versions, overlaid
 
 TOO_LARGE = refusal("limits.edit_bytes", "A masked file of this size can only be appended to, emptied or removed.")
-
-
-def is_binary(data: bytes) -> bool:
-    return UTF8.unless_bom(data).is_binary(data[:HEAD_BYTES])
 
 
 def last_stretches(size: int) -> int:
@@ -56,12 +54,10 @@ class MaskedFiles:
         return {**history, **kept} if (history := self._in_history(rest)) else kept
 
     def restored(self, text: bytes, held: Mapping[bytes, Held], grant: Grant) -> Restored:
-        asker = self._tree.asker
-
         def scan(data: bytes) -> Sequence[Finding]:
-            if is_binary(data) or grant.content != "mask" or len(data) > grant.max_file_bytes:
-                return ()
-            return findings_in(data, asker.shared.scanner, detection_for(asker, grant, binary=False), asker.deadline)
+            with suppress(Refused):
+                return findings_at(self._tree.asker, grant, data) if len(data) <= grant.max_file_bytes else ()
+            return ()
 
         return put_back(text, held, scan)
 
