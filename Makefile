@@ -7,8 +7,8 @@ AGENTS ?= .agents
 SOAKED := races crashes limits masking paths policy discovery text_properties audit_writer history_properties \
 	view_properties run_properties view_races view_limits
 FUZZED := paths policies tickets segments detectors requests refs homecomings
-PIP_PACKAGES := dask kombu mypy nltk numpy plotly pygments pytest trio uvicorn
-NPM_PACKAGES := d3 date-fns gulp karma mqtt openid-client rollup sails ssh2 winston
+PIP_PACKAGES := celery fastapi httpx jupyter-server matplotlib scrapy sqlalchemy sympy tornado wagtail
+NPM_PACKAGES := @nestjs/core axios eslint fastify firebase-admin mongoose nodemailer pg socket.io webpack
 
 .PHONY: setup demo test lint bench soak fuzz masking runtimes proto lock
 
