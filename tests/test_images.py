@@ -39,3 +39,8 @@ def test_an_images_first_bytes_are_no_way_round_masking(host, content):
         for line in (github_token(), f'password = "{random_text(20)}"'):
             host.put("f", start + f"\n{line}\n".encode())
             assert outcome(gateway.read_image, "f") == ("granted" if content == "allow" else "denied")
+
+
+def test_chance_bytes_after_a_name_are_no_password(live, gw):
+    live.put("noise.png", PNG + b"\x03sPW \x8d\x9aw9\xb5V\xba\n\x11")
+    assert outcome(gw.read_image, "noise.png") == "granted"

@@ -1,6 +1,7 @@
 """Promise 5. Every credential is made up while the test runs."""
 
 import json
+import random
 from unittest import mock
 
 import pytest
@@ -284,3 +285,13 @@ def test_a_planted_value_tests_no_guess_at_part_of_a_masked_one(live, gw):
         live.put("f", f'postgres://{user}:{PASSWORD}@db.internal\npassword: "{user}:{guess}"\n')
         shown.add(gw.read("f").text)
     assert len(shown) == 1 and user in shown.pop()
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"), [("жаворонок", "windows-1251"), ("Ελπίδα", "utf-8"), ("春天花园", "gbk")]
+)
+def test_a_password_in_another_script_is_masked_and_a_label_is_not(live, gw, word, encoding):
+    number = random.Random(0).randrange(1970, 2030)
+    lines = [f"password = {word}{number}", f'"password": "{word}{number}!"', f'"password": "{word}"']
+    live.put("settings", "\n".join(lines).encode(encoding))
+    assert [word in line for line in gw.read("settings", encoding=encoding).text.splitlines()] == [False, False, True]

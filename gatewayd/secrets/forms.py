@@ -133,7 +133,7 @@ def _apply(form: _Form, data: bytes, groups: dict[str, Span]) -> tuple[int, list
         literal: Literal | None = Literal(*groups["value"])
     else:
         literal = literals.quoted(data, at) if "quoted" in groups else literals.bare(data, at, name)
-    if literal is None:
+    if literal is None or literals.is_noise(data, literal):
         return at, []
     value = data[literal.start : literal.end]
     if kind is Kind.PASSWORD and literal.in_environment and value.isalpha() and value.islower():

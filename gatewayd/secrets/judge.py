@@ -58,6 +58,7 @@ _SENTENCE = re.compile(rb"[A-Za-z0-9!#@&$*]{1,14}(?: [A-Za-z0-9!#@&$*]{1,14}){2,
 _NUMBER_OF_A_PASSPHRASE = re.compile(rb"\d\d$|\d.*!$| #\d|^[a-z ]+ \d+(?: [a-z]+)*$")
 _ENDS_IN_NUMBER = re.compile(_CHOSEN_NUMBER.pattern + rb"\d{0,2}[!@#$%*?]?$")
 _WORDS_AND_NUMBER = re.compile(rb"[a-z]{4,}[_!#@$*&^]?[a-z]{4,}" + _ENDS_IN_NUMBER.pattern)
+_OTHER_SCRIPT_AND_NUMBER = re.compile(rb"[\x80-\xff]{5,}(?:[-_.!@#][\x80-\xff]*)?" + _ENDS_IN_NUMBER.pattern)
 _DRAWN_FROM_KEYBOARD = re.compile(rb"""(?!.*(?:[$#%{]\{|\$\(|%\(|\w\.\w+\())[^\s"'`\\\x80-\xff]+""")
 _OF_PEOPLE = (Kind.ANYTHING, Kind.PASSWORD, Kind.CHOSEN)
 _WITH_MORE_WORDS = {Kind.PASSWORD: Kind.EVIDENT, Kind.SECRET: Kind.ACCESS}
@@ -239,7 +240,8 @@ def _is_chosen(value: bytes, kind: Kind) -> bool:
     words = [word.lower() for word in _WORDS.findall(value) if not word.isdigit()]
     digit, symbol = _DIGIT.search(value), _SYMBOL.search(value)
     if not words or len(value.translate(None, _LETTERS_AND_DIGITS)) > 0.6 * len(value):
-        return value.isdigit() and kind in (Kind.ANYTHING, Kind.PASSWORD)
+        is_plausible = value.isdigit() or _OTHER_SCRIPT_AND_NUMBER.fullmatch(value) is not None
+        return is_plausible and kind in (Kind.ANYTHING, Kind.PASSWORD)
     if not _lists().placeholders.isdisjoint(words) and not _is_jumbled(value):
         return False
     if _is_common(value.translate(_LEET)):

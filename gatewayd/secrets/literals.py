@@ -22,6 +22,7 @@ _IN_TEXT = re.compile(
 # The dash of ${NAME:-default}, and the prefixes of Laravel and Spring.
 _NOT_PART_OF_IT = re.compile(rb"(?<=:)-|base64:|\{noop\}")
 _FIRST_WORD = re.compile(rb"\b(?:api|app|secret|access|private|license|encryption|master) \Z", re.IGNORECASE)
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _PUNCTUATION = re.compile(rb"[(){}\[\],<>|]")
 
 
@@ -127,6 +128,14 @@ def is_used_as_code(data: bytes, literal: Literal) -> bool:
             if _DECLARES.fullmatch(_line_before(data, start)) or _USES.match(data, at):
                 return True
     return False
+
+
+def is_noise(data: bytes, literal: Literal) -> bool:
+    """Whether it is chance bytes of compressed content: no text from its start, and with control bytes around it."""
+    value = data[literal.start : literal.end]
+    if value[:6].isascii() or value.decode(errors="ignore").encode() == value:
+        return False
+    return _CONTROL.search(data, max(0, literal.start - 40), literal.end + 40) is not None
 
 
 def _starts_line(data: bytes, at: int) -> bool:
