@@ -24,3 +24,10 @@ def test_links_in_the_manual_lead_somewhere():
         page.parent / target for page in pages for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     ]
     assert links and [link for link in links if not link.exists()] == []
+
+
+def test_a_possessive_group_ends_in_a_branch_that_fails():
+    """Without it, `re` before Python 3.11.5 (Debian 12 has 3.11.2) keeps what the last, failed round consumed."""
+    unguarded = re.compile(r"(?<!\|\(\?!\))\)(?:[*+?]|\{[\d,]+\})\+")
+    assert unguarded.search("(?:ab)*+")
+    assert [path for path in (REPO / "gatewayd").rglob("*.py") if unguarded.search(path.read_text())] == []

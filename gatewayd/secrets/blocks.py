@@ -25,8 +25,8 @@ class Reading(NamedTuple):
     spans: list[Span]
 
 
-_LINE = re.compile(rb"((?:[^\n\\&]|\\++[^nr\n]|&(?!#(?:10|xA);))*+)(?:\\++[nr]?|&#\w+;|\n|\Z)(?:\\{1,8}n)?")
-_BASE64_RUN = re.compile(rb"\\{1,8}t|((?:[A-Za-z0-9+/=]|\\{1,8}(?:/|u00(?:2[bBfF]|3[dD])))++)")
+_LINE = re.compile(rb"((?:[^\n\\&]|\\++[^nr\n]|&(?!#(?:10|xA);)|(?!))*+)(?:\\++[nr]?|&#\w+;|\n|\Z)(?:\\{1,8}n)?")
+_BASE64_RUN = re.compile(rb"\\{1,8}t|((?:[A-Za-z0-9+/=]|\\{1,8}(?:/|u00(?:2[bBfF]|3[dD]))|(?!))++)")
 _KEY_END = re.compile(rb"-{4} ?(?:END|BEGIN (?:CERT|PUBLIC))|Private-MAC")
 _KEY_HEADER = re.compile(rb"PRIVATE KEY|Proc-Type:|DEK-Info:|Version:|Comment:")
 _AFTER_LAST_RUN = b" \t\r\"'`,;+.)\\}"
@@ -122,8 +122,8 @@ def items(data: bytes, at: int, kind: Kind) -> Reading:
 
 
 _SQL_COLUMNS = re.compile(rb"\(([^()]{1,2000})\)\s*values\s*", re.IGNORECASE)
-_SQL_ROW = re.compile(rb"\s*,?\s*\(((?:'[^']*+'|\([^()]*+\)|[^'()])*+)\)")
-_SQL_CELL = re.compile(rb"(?:^|,)\s*(?:N?'((?:[^']|'')*+)'|(?:\([^()]*+\)|[^,])*+)")
+_SQL_ROW = re.compile(rb"\s*,?\s*\(((?:'[^']*+'|\([^()]*+\)|[^'()]|(?!))*+)\)")
+_SQL_CELL = re.compile(rb"(?:^|,)\s*(?:N?'((?:[^']|''|(?!))*+)'|(?:\([^()]*+\)|[^,]|(?!))*+)")
 _TABLE_ROW = re.compile(rb"\n([^\r\n]*)\r?")
 
 

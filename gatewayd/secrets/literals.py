@@ -61,7 +61,9 @@ def quoted(data: bytes, at: int) -> Literal | None:
 def _content(quote: bytes) -> re.Pattern[bytes]:
     closing = re.escape(quote)
     # A quote before a letter opens a string. Then what seemed to be a string is the code between two.
-    return re.compile(rb"((?:(?!%b|\\{1,8}n%b)(?:[^\\\n]|\\.?))*+)(?:\\{1,8}n)?%b(?!\w)" % (closing, closing, closing))
+    return re.compile(
+        rb"((?:(?!%b|\\{1,8}n%b)(?:[^\\\n]|\\.?)|(?!))*+)(?:\\{1,8}n)?%b(?!\w)" % (closing, closing, closing)
+    )
 
 
 def name_start(data: bytes, within: int) -> int:

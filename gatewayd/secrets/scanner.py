@@ -37,7 +37,9 @@ _WORTH_A_HELPER = 128 * 1024
 _HIDDEN_ALREADY = re.compile(rb"GWMASK[A-Za-z0-9]*|\[masked:[^\]]*\]")
 # Short words and numbers between separators. A name needs a blank, a quote, ":" or "=" before its value, and a
 # token has a longer or a more jumbled run, so no built-in rule matches such a text.
-_PLAIN_PATH = re.compile(r"(?:(?:(?:[A-Z]?[a-z]{2,15}+){1,4}+|[A-Z]{1,12}+|[a-z])?+\d{0,8}+(?:[/._*-]|\Z))*+")
+_PLAIN_PATH = re.compile(
+    r"(?:(?:(?:[A-Z]?[a-z]{2,15}+|(?!)){1,4}+|[A-Z]{1,12}+|[a-z]|(?!))?+\d{0,8}+(?:[/._*-]|\Z)|(?!))*+"
+)
 
 
 class Detection(Struct, frozen=True, dict=True):

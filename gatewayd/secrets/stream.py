@@ -18,7 +18,7 @@ _BATCH = 1024 * 1024
 _REPEATED_VALUES = 256
 _LONGEST_REPEATED = 512
 # kubectl prints a Secret's data before the line that says that it is one.
-_OPEN_DATA = re.compile(rb'^([+-]? *+)"?data"?: ?\{?\r?\n(?:\1[ }].*\n)*+\Z', re.MULTILINE)
+_OPEN_DATA = re.compile(rb'^([+-]? *+)"?data"?: ?\{?\r?\n(?:\1[ }].*\n|(?!))*+\Z', re.MULTILINE)
 _WITHIN_LINE = re.compile(rb"[^\r\n]+")
 
 

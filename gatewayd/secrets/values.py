@@ -80,8 +80,8 @@ class Values:
 # NAME=value, and name: value as YAML and JSON have it. A quoted value may span lines.
 _SETTING = re.compile(
     rb"""(?<![\w.-])(?P<name>[\w.-]++)["']?[ \t]*+[=:][ \t]*+(?:"""
-    rb"""[|>][+-]?\n(?P<block>(?P<indent>[ \t]++).*+\n?(?:(?P=indent).*+\n?)*+)"""
-    rb"""|"(?P<double>(?:[^"\\]|\\(?s:.))*+)"|'(?P<single>[^']*+)'|`(?P<back>[^`]*+)`"""
+    rb"""[|>][+-]?\n(?P<block>(?P<indent>[ \t]++).*+\n?(?:(?P=indent).*+\n?|(?!))*+)"""
+    rb"""|"(?P<double>(?:[^"\\]|\\(?s:.)|(?!))*+)"|'(?P<single>[^']*+)'|`(?P<back>[^`]*+)`"""
     rb"""|(?P<bare>[^\s{\[].*+|\S++$))""",
     re.MULTILINE,
 )

@@ -8,7 +8,7 @@ from gatewayd.text.document import Document, without_characters
 _LONG_RUN = 1000
 _KEPT = 32
 # Some writers break a run with an escaped newline, or escape its slashes. Each run is matched once, however short.
-_RUN = re.compile(rb"[A-Za-z0-9+/]{%d,}+(?:(?:\\n[A-Za-z0-9+/]{%d}|\\/)[A-Za-z0-9+/]*+)*+" % (_KEPT, _KEPT))
+_RUN = re.compile(rb"[A-Za-z0-9+/]{%d,}+(?:(?:\\n[A-Za-z0-9+/]{%d}|\\/)[A-Za-z0-9+/]*+|(?!))*+" % (_KEPT, _KEPT))
 
 
 class Notebook(Document):
