@@ -117,3 +117,26 @@ def test_without_its_check_a_race_leaks(host, side, kind, prelude):
 )
 def test_without_its_check_a_race_changes_what_is_guarded(host, kind, prelude):
     assert any(race(host, "outside", kind, ["truncate", "chmod"], 400, prelude)[1] for _ in range(20))
+
+
+DENIED_MEANWHILE = f"""
+import os
+from gatewayd.view.versions import Versions
+def target(self, node, grant, target=Versions.target):
+    judged = target(self, node, grant)
+    if os.path.exists(first := node.path.replace("twin", "first")):
+        os.rename(first, denied := node.path.replace("twin", ".env"))
+        with open(denied, "r+b") as file:
+            file.write({SECRET!r})
+    return judged
+Versions.target = target
+"""
+
+
+def test_a_links_other_name_is_denied_between_the_judgement_and_the_read(host):
+    host.put("first", PUBLIC)
+    host.inside("ln first twin")
+    command = [*gatewayd_after(DENIED_MEANWHILE), *host.sandbox_command()[1:], "cat", "twin"]
+    done = subprocess.run(command, cwd=host.work, capture_output=True, check=False)
+    assert (host.work / ".env").read_bytes() == SECRET
+    assert done.stdout == b"" and b"Permission denied" in done.stderr

@@ -21,6 +21,7 @@ from gatewayd.text.decode import UTF8
 from gatewayd.text.snapshot import Bytes, Snapshot, take
 from gatewayd.view.clean import CleanFiles
 from gatewayd.view.inodes import Inode
+from gatewayd.view.links import admits_links
 from gatewayd.view.tree import Tree
 from gatewayd.view.versions import Version, Versions, overlaid
 
@@ -69,9 +70,10 @@ class Gate:
                     raise OSError(errno.EIO, refusal.message) from None
                 self._tree.journal.tally.denied.add(inode.path)
                 raise
-            if self._tree.names is not names:
+            # The policy or the known values may have changed meanwhile, and so may the file's other names.
+            if self._tree.names is not names or (not admits_links(grant) and self._tree.links.foreign(node)):
                 self._released.drop(inode.id)
-                raise Changed  # The policy or the known values changed while this waited.
+                raise Changed
             return data
 
     def _again(self, inode: Inode, node: Node, offset: int, size: int) -> bytes | None:
