@@ -7,11 +7,12 @@ import mmap
 import os
 import random
 import stat
+import sys
 from collections import Counter
 from contextlib import closing, contextmanager
 
 import pytest
-from support import SOAK, Host, until
+from support import SOAK, Host, github_token, until
 from view_support import mounted
 
 SEEDS, STEPS = (400, 120) if SOAK else (20, 80)
@@ -269,3 +270,29 @@ def test_a_big_folder_that_changes_while_it_is_listed_gives_each_lasting_name_on
                     (changed / new).touch()
     assert lasting <= listed.keys() <= ever and set(listed.values()) == {1}
     until(lambda: sorted(os.listdir(view / folder)) == sorted(os.listdir(host.work / folder)))
+
+
+SCATTER = """
+import os, random
+rng, model, file = random.Random(1), bytearray(), os.open("f", os.O_RDWR | os.O_CREAT, 0o200)
+for _ in range(300):
+    at = rng.choice([rng.randrange(600_000), 16384 * rng.randrange(9, 36), len(model)])
+    if rng.random() < 0.2:
+        os.ftruncate(file, at := max(at, 140_000))
+        model = model[:at].ljust(at, bytes(1))
+    else:
+        os.pwrite(file, data := rng.choice([TOKEN, bytes(40), rng.randbytes(40_000)]), at)
+        model = model[:at].ljust(at, bytes(1)) + data + model[at + len(data) :]
+    os.fchmod(file, 0o600)
+    os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)
+    assert os.pread(file, 10**7, 0) == model
+    os.fchmod(file, rng.choice([0o200, 0o600]))
+"""
+
+
+def test_a_large_file_that_is_written_in_scattered_places_reads_back_as_written(host):
+    """If the view lost track of it, it would scan the file, and find the token."""
+    host.modes_bind = not os.getuid()
+    host.put("scatter.py", f"TOKEN = b' {(token := github_token())[:9]}' + b'{token[9:]} '\n{SCATTER}")
+    host.inside(f"{os.path.realpath(sys.executable)} -I scatter.py", "--tool", sys.base_prefix)
+    assert token.encode() in (host.work / "f").read_bytes()

@@ -140,3 +140,23 @@ def test_a_links_other_name_is_denied_between_the_judgement_and_the_read(host):
     done = subprocess.run(command, cwd=host.work, capture_output=True, check=False)
     assert (host.work / ".env").read_bytes() == SECRET
     assert done.stdout == b"" and b"Permission denied" in done.stderr
+
+
+WRITTEN_MEANWHILE = f"""
+import os
+from gatewayd.view import writing
+def write(node, *rest, write=writing._write):
+    write(node, *rest)
+    with open(node.path, "r+b") as file:
+        os.pwrite(file.fileno(), {MASKED!r}, 100_000)
+writing._write = write
+"""
+
+
+def test_a_value_stored_outside_at_the_instant_of_a_scattered_write_is_masked(host):
+    host.put("f", b"\n" * LARGE)
+    script = "echo x | dd of=f conv=notrunc status=none; cat f"
+    command = [*gatewayd_after(WRITTEN_MEANWHILE), *host.sandbox_command()[1:], "sh", "-c", script]
+    done = subprocess.run(command, cwd=host.work, capture_output=True, check=False)
+    assert MASKED in (host.work / "f").read_bytes() and b"SECRET" not in done.stdout
+    assert b"GWMASK" in done.stdout

@@ -131,9 +131,9 @@ class Gate:
         end = length if version.new else min(length, grant.max_file_bytes)
         digest = version.sha.hexdigest() if version.sha else None
         if digest is None:
-            data = overlaid(node.read_some(offset, max(0, min(size, end - offset))), offset, spans)
-            if stamp_of(node.stat_now()) != version.stamp:
-                raise Changed
+            stop = max(offset, min(offset + size, end))
+            first, pages = self._versions.around(node, version, offset, stop)
+            data = overlaid(pages[offset - first : stop - first], offset, spans)
         else:
             with self._versions.aside(node):
                 taken = take(node.read, length, UTF8, None, self._tree.asker.deadline)

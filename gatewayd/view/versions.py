@@ -2,7 +2,7 @@
 
 A file as it came from outside is scanned. From then on, for as long as only the sandbox changes it, nothing new can
 be secret in it: so what it wrote reads back as written, and costs no scan. That it is still the same file is known from
-its digest. Only a large file that is written in scattered places, such as a database, has just its size and times.
+its digest or, for a large file that is written in scattered places, such as a database, from those of its pages.
 """
 
 import hashlib
@@ -10,7 +10,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from gatewayd import limits
 from gatewayd.access.authorize import Grant
@@ -24,6 +24,7 @@ from gatewayd.fs.node import Node
 from gatewayd.secrets.finding import Finding, merged
 from gatewayd.secrets.restore import Span
 from gatewayd.secrets.standins import StandIns
+from gatewayd.view.pages import Pages
 from gatewayd.view.tree import Tree
 
 QUICK_BYTES = 64 * limits.KIB
@@ -50,6 +51,8 @@ class Version(Struct, eq=False):
     """The end of the latest write, since a stand-in may arrive in two."""
     unsettled_until: int = 0
     """Up to this offset, a write may complete a stand-in."""
+    pages: Pages = field(default_factory=Pages)
+    """They stand in for `sha` when there is none."""
 
 
 class Versions:
@@ -75,7 +78,8 @@ class Versions:
 
     def put(self, stat: os.stat_result, version: Version) -> Version:
         version.stamp = stamp_of(stat)
-        self._known.put((stat.st_dev, stat.st_ino), version, min(1 + len(version.spans), limits.WRITTEN_FILES))
+        weight = 1 + len(version.spans) + len(version.pages) // 16
+        self._known.put((stat.st_dev, stat.st_ino), version, min(weight, limits.WRITTEN_FILES))
         return version
 
     def wrote(self, node: Node, version: Version, size: int) -> None:
@@ -88,11 +92,36 @@ class Versions:
 
     def verified(self, node: Node, version: Version) -> bytes:
         """All of a file, as it is on disk."""
+        if not version.sha:
+            return self.around(node, version, 0, node.stat.st_size)[1]
         data = b"".join(changes.pieces(node))
-        if version.sha and hashlib.sha256(data).digest() != version.sha.digest():
+        if hashlib.sha256(data).digest() != version.sha.digest():
             self.drop(node.stat)
             raise Changed
         return data
+
+    def around(self, node: Node, version: Version, start: int, end: int) -> tuple[int, bytes]:
+        """The pages of a range, verified, and where they start. From now on the file is known by its pages."""
+        try:
+            node.open()
+        except PermissionError:
+            with self.keeping_track(node), changes.readable(node):
+                node.open()
+        try:
+            if known := version.sha:
+                pages, sha, at = Pages(), hashlib.sha256(), 0
+                with self.undisturbed(node):
+                    for piece in changes.pieces(node):
+                        sha.update(piece)
+                        pages.note(at, piece)
+                        at += len(piece)
+                if sha.digest() != known.digest():
+                    raise Changed
+                version.sha, version.pages = None, pages
+            return version.pages.around(node, start, end)
+        except Changed:
+            self.drop(node.stat)
+            raise
 
     def drop(self, stat: os.stat_result) -> None:
         self._known.drop((stat.st_dev, stat.st_ino))

@@ -74,11 +74,7 @@ class Writing:
             elif not version.readable:
                 raise holds_credential()
             elif not version.spans:
-                small = version.sha and max(size, node.stat.st_size) <= SMALL_BYTES
-                kept = self._versions.verified(node, version)[:size].ljust(size, b"\0") if small else None
-                _truncate(node, size)
-                version.sha = None if kept is None else hashlib.sha256(kept)
-                self._versions.wrote(node, version, size)
+                self._resize(node, version, size)
             elif size > limits.EDIT_BYTES:
                 raise TOO_LARGE
             else:
@@ -118,23 +114,40 @@ class Writing:
             self._masked.originals.suspect(inode.rest)
             version.unsettled_until = end + _SETTLING_BYTES
 
-        def change(old: bytes) -> bytes:
-            return old[:offset].ljust(offset, b"\0") + data + old[end:]
+        def change(old: bytes, start: int = 0) -> bytes:
+            return old[: offset - start].ljust(offset - start, b"\0") + data + old[end - start :]
 
         if not self._is_harmless(inode, node, version, offset, data, bool(held)):
             if end > limits.EDIT_BYTES:
                 raise TOO_LARGE
             self._masked.edit(inode.rest, node, self._tree.grant(inode), version, change)
         else:
-            sha = None
             if version.sha and offset == size:
-                (sha := version.sha.copy()).update(data)
+                _write(node, offset, data, append)
+                version.sha.update(data)
             elif version.sha and max(size, end) <= SMALL_BYTES:
-                sha = hashlib.sha256(change(self._versions.verified(node, version)))
-            _write(node, offset, data, append)
-            version.sha = sha
+                new = change(self._versions.verified(node, version))
+                _write(node, offset, data, append)
+                version.sha = hashlib.sha256(new)
+            else:
+                first, old = self._versions.around(node, version, offset, end)
+                _write(node, offset, data, append)
+                version.pages.note(first, change(old, first))
             self._versions.wrote(node, version, max(size, end))
         version.tail = (version.tail + data[-8:])[-8:]
+
+    def _resize(self, node: Node, version: Version, size: int) -> None:
+        if version.sha and max(size, node.stat.st_size) <= SMALL_BYTES:
+            kept = self._versions.verified(node, version)[:size].ljust(size, b"\0")
+            _truncate(node, size)
+            version.sha = hashlib.sha256(kept)
+        else:
+            first, old = self._versions.around(node, version, size, size)
+            _truncate(node, size)
+            if size < node.stat.st_size:
+                version.pages.forget_from(first)
+                version.pages.note(first, old[: size - first])
+        self._versions.wrote(node, version, size)
 
     def _is_harmless(self, inode: Inode, node: Node, version: Version, offset: int, data: bytes, holds: bool) -> bool:
         """Whether a write can neither uncover a value, nor lose one, nor bring one back."""
