@@ -150,7 +150,7 @@ def requests(data):
 def served(instance, kept):
     """A view with no kernel and no threads."""
     with open(os.devnull, "wb") as device, closing(Originals(kept / "originals", Root(str(TOP / "work")), b"")) as held:
-        settings = view.Settings(kept, kept / "own", None, held, False, None, None, [], lambda _: {}, lambda _: None)
+        settings = view.Settings(kept, None, held, False, None, None, [], lambda _: {}, lambda _: None)
         one = view.View(instance, view.asker_for(instance, "local", Origin("fuzz")), settings, device.fileno())
         tree = one._tree
         tree.turns.lock.acquire()
