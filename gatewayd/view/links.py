@@ -44,6 +44,10 @@ class OwnLinks:
         """Whether the file has several names, and one of them is not the sandbox's."""
         return node.stat.st_nlink > 1 and not node.is_folder and not self.accounts_for(node)
 
+    def bar(self, node: Node, grant: Grant) -> bool:
+        """Whether its other names keep the file from being served."""
+        return not admits_links(grant) and self.foreign(node)
+
     def accounts_for(self, node: Node) -> bool:
         names, here = self._names.get(node.stat.st_ino, ()), self._ruling(node.path).grant
         found = 0

@@ -21,7 +21,6 @@ from gatewayd.secrets.restore import Restored
 from gatewayd.secrets.standins import reader
 from gatewayd.view.entries import ANCHOR, TO_DENIED, Entries, Name, error
 from gatewayd.view.inodes import Inode, Side, identity
-from gatewayd.view.links import admits_links
 from gatewayd.view.masked import MaskedFiles
 from gatewayd.view.names import own_folder
 from gatewayd.view.originals import may_hold_stand_in
@@ -148,8 +147,7 @@ class Moves:
         self._masked.originals.hold(new.rest, restored.returned, reader(restored.data))
 
     def _is_readable_whole(self, node: Node, grant: Grant) -> bool:
-        linked = self._tree.links.foreign(node) and not admits_links(grant)
-        return not linked and not self._tree.is_capped(node.stat, grant)
+        return not (self._tree.links.bar(node, grant) or self._tree.is_capped(node.stat, grant))
 
     def _publish(self, own: Node, real: Node, rest: str) -> None:
         """After a folder's move: what was private at the old path and is not at the new one goes to the workspace."""

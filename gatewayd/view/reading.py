@@ -21,7 +21,6 @@ from gatewayd.text.decode import UTF8
 from gatewayd.text.snapshot import Bytes, Snapshot, take
 from gatewayd.view.clean import CleanFiles
 from gatewayd.view.inodes import Inode
-from gatewayd.view.links import admits_links
 from gatewayd.view.tree import Tree
 from gatewayd.view.versions import Version, Versions, overlaid
 
@@ -71,7 +70,7 @@ class Gate:
                 self._tree.journal.tally.denied.add(inode.path)
                 raise
             # The policy or the known values may have changed meanwhile, and so may the file's other names.
-            if self._tree.names is not names or (not admits_links(grant) and self._tree.links.foreign(node)):
+            if self._tree.names is not names or self._tree.links.bar(node, grant):
                 self._released.drop(inode.id)
                 raise Changed
             return data

@@ -20,7 +20,6 @@ from gatewayd.fs.node import Node
 from gatewayd.secrets.findings import STRETCH
 from gatewayd.view.databases import Databases
 from gatewayd.view.inodes import Inode, Side, identity, stale
-from gatewayd.view.links import admits_links
 from gatewayd.view.masked import TOO_LARGE, MaskedFiles, last_stretches
 from gatewayd.view.originals import may_hold_stand_in
 from gatewayd.view.readability import Readability, searchable
@@ -201,7 +200,7 @@ class Writing:
     def _copied(self, inode: Inode, node: Node, grant: Grant, emptied: bool) -> Node:
         if inode.removed or not (inode.parent and S_ISREG(node.stat.st_mode)):
             raise _LINKED if inode.side is Side.REAL else stale()
-        if self._tree.links.foreign(node) and not admits_links(grant):
+        if self._tree.links.bar(node, grant):
             raise _LINKED
         real = inode.side is Side.REAL
         content = changes.pieces(node) if real else [] if emptied else [self._reading.whole(inode, node)]
